@@ -1,0 +1,9 @@
+"""Errors meant for users: the command line prints them as one line, with no traceback."""
+
+
+class QtiltError(Exception):
+    """Something that the user can mend, such as an unreachable store or a cluster without GPUs."""
+
+
+class InputError(QtiltError, ValueError):
+    """A bad option, file or value. The message names the place, the offending value and the fix."""
