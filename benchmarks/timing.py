@@ -1,0 +1,73 @@
+"""What the benchmarks share: timing, peak memory, Markdown tables and the way to the reference files."""
+
+import importlib.util
+import statistics
+import threading
+import time
+from pathlib import Path
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def once(call):
+    """(seconds, result) of one call."""
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result
+
+
+def median_seconds(call, budget=1.0, repeats=200):
+    """The median time of `call` after one warm-up, over at most `repeats` calls or about `budget` seconds."""
+    call()
+    times = []
+    while not times or (sum(times) < budget and len(times) < repeats):
+        times.append(once(call)[0])
+    return statistics.median(times)
+
+
+def peak_bytes(call):
+    """How far this process's resident memory rises during `call`, sampled every 2 ms."""
+    import psutil
+
+    process, done = psutil.Process(), threading.Event()
+    sizes = [process.memory_info().rss]
+
+    def watch():
+        while not done.wait(0.002):
+            sizes.append(process.memory_info().rss)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        call()
+    finally:
+        done.set()
+        watcher.join()
+    return max(*sizes, process.memory_info().rss) - sizes[0]
+
+
+def duration(seconds):
+    """Such as "1.23 ms"."""
+    unit, scale = ("s", 1) if seconds >= 0.9995 else ("ms", 1e3) if seconds >= 0.9995e-3 else ("µs", 1e6)
+    return f"{seconds * scale:.3g} {unit}"
+
+
+def ratio(value):
+    """Such as "3.2x" or "1,250x"."""
+    return f"{value:,.0f}x" if value >= 10 else f"{value:.1f}x"
+
+
+def print_table(header, rows):
+    """Print a Markdown table. `rows` may be a generator: each row shows as soon as it is measured."""
+    print("| " + " | ".join(header) + " |\n|" + "---|" * len(header), flush=True)
+    for row in rows:
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print()
+
+
+def load_reference(name):
+    """Import ../shared/reference/NAME.py."""
+    spec = importlib.util.spec_from_file_location(name, SHARED / "reference" / f"{name}.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
