@@ -1,0 +1,92 @@
+"""Finding columns in a table that `read_table` returned, and naming a cell when refusing it."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from ..core import InputError
+
+
+def column_key(name: object) -> str:
+    """What is left of a name when case, accents, spaces, underscores, dots and brackets are ignored."""
+    return re.sub(r"[\s_.()\[\]\u0300-\u036f]|(?<=\w)-(?=\w)", "", unicodedata.normalize("NFKD", str(name)).casefold())
+
+
+def source_name(frame: pd.DataFrame) -> str:
+    return frame.attrs.get("source", "the table")
+
+
+def row_numbers(frame: pd.DataFrame) -> np.ndarray:
+    """Each row's number as an editor or a spreadsheet shows it, also after rows were filtered out."""
+    positions = frame.index.to_numpy() if frame.index.dtype.kind == "i" else np.arange(len(frame))
+    skipped = np.searchsorted(frame.attrs.get("skipped_before", ()), positions, side="right")
+    return positions + skipped + frame.attrs.get("first_row", 1)
+
+
+def cell_place(frame: pd.DataFrame, position: int, column: str) -> str:
+    """The start of a message about one cell, such as `kpis.csv, row 12, column 'load'`."""
+    return f"{source_name(frame)}, row {row_numbers(frame)[position]}, column {quoted(column)}"
+
+
+def quoted(value: object) -> str:
+    """A user's value for a message: short, on one line, and free of terminal control codes."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(values: Iterable[object], most: int = 8) -> str:
+    values = list(values)
+    return ", ".join(map(quoted, values[:most])) + (f" and {len(values) - most:,} more" if len(values) > most else "")
+
+
+def find_column(frame: pd.DataFrame, *names: str) -> str | None:
+    """The column called by the first of `names` that the table has, whatever its case or spacing."""
+    for name in names:
+        if name in frame.columns:
+            return name
+        key = column_key(name)
+        matches = [column for column in frame.columns if column_key(column) == key]
+        if len(matches) > 1:
+            raise InputError(f"{source_name(frame)}: columns {listed(matches)} could each be {name!r}; rename one")
+        if matches:
+            return matches[0]
+    return None
+
+
+def require_column(frame: pd.DataFrame, *names: str) -> str:
+    """As `find_column`, but refuses a table without the column and suggests the nearest."""
+    found = find_column(frame, *names)
+    if found is not None:
+        return found
+    by_key = {column_key(column): column for column in frame.columns}
+    nearest = difflib.get_close_matches(column_key(names[0]), by_key, n=1)
+    hint = f"did you mean {quoted(by_key[nearest[0]])}?" if nearest else f"its columns are {listed(frame.columns)}"
+    raise InputError(f"{source_name(frame)} has no column {quoted(names[0])}; {hint}")
+
+
+def numeric_column(
+    frame: pd.DataFrame, name: str, *, low: float = -np.inf, high: float = np.inf, allow_missing: bool = False
+) -> np.ndarray:
+    """A column as finite float64 within `low` and `high`, or a refusal by row and column. Allowed gaps are NaN."""
+    name = require_column(frame, name)
+    column = frame[name]
+    readable = column if column.dtype.kind in "biuf" else pd.to_numeric(column.astype("str"), errors="coerce")
+    values = pd.Series(readable).to_numpy(np.float64, na_value=np.nan)
+    missing = column.isna().to_numpy()
+    limits = f"from {low:g} to {high:g}" if high < np.inf else f"of at least {low:g}"
+    for wrong, complaint in (
+        (np.isnan(values) & ~missing, "is not a number; correct it"),
+        (np.isinf(values), "is not finite; give a number"),
+        ((values < low) | (values > high), f"is out of range; give a number {limits}"),
+        (missing & (not allow_missing), "is missing; fill it in or remove the row"),
+    ):
+        if wrong.any():
+            first, count = int(wrong.argmax()), int(wrong.sum())
+            value = "the value" if missing[first] else quoted(column.iloc[first])
+            others = f" ({count:,} such rows)" if count > 1 else ""
+            raise InputError(f"{cell_place(frame, first, name)}: {value} {complaint}{others}")
+    return values
