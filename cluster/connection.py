@@ -1,0 +1,167 @@
+"""Starting an embedded Ray, or joining a cluster."""
+
+import json
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+from urllib.parse import urlsplit
+
+import ray
+from ray._private import ray_constants, services
+from ray._private.worker import global_worker
+from ray.exceptions import AuthenticationError
+
+from ..core import InputError, QtiltError
+from .credentials import TOKEN_ADVICE, redact
+from .embedded import environment, private_session, running_node
+from .logs import LOG_FORMAT, ray_output_to
+from .resources import Cluster
+from .settings import ClusterSettings
+from .shipping import JOB_MARK, staged_package
+
+_EMBEDDED_LABEL = "qtilt-embedded"
+
+
+@contextmanager
+def connect(
+    address: str | None = None, log_path: str | Path | None = None, settings: ClusterSettings | None = None
+) -> Iterator[Cluster]:
+    """Have Ray for the length of a `with` block, with its output going to `log_path`.
+
+    `address` is `"auto"` or `"host:port"` to join a cluster, or `"local"` for an embedded Ray. None means
+    `RAY_ADDRESS`, which Ray sets inside a job, or else `"local"`. A `ray.init` that is already live is used as it is.
+    """
+    settings = settings or ClusterSettings()
+    with ExitStack() as stack:
+        stack.enter_context(ray_output_to(log_path))
+        notes = []
+        if ray.is_initialized():
+            _check_live_address(address)
+        else:
+            stack.enter_context(_sigterm_unwinds())
+            target = address or os.environ.get("RAY_ADDRESS") or "local"
+            if target == "local":
+                notes = stack.enter_context(_embedded(settings))
+            else:
+                stack.enter_context(_joined(target))
+        node = global_worker.node
+        private = node is not None and (node.head or _EMBEDDED_LABEL in ray.get_runtime_context().get_node_labels())
+        yield Cluster(settings, shared=not private, notes=notes)
+
+
+def _check_live_address(address: str | None) -> None:
+    if address is None or address in ("auto", "local"):
+        return
+    live = ray.get_runtime_context().gcs_address
+    if _reachable_address(address) != live:
+        raise InputError(f"address {address}: this process already uses the Ray at {live}; call ray.shutdown() first")
+
+
+@contextmanager
+def _embedded(settings: ClusterSettings) -> Iterator[list[str]]:
+    with (
+        private_session() as folder,
+        running_node(
+            folder,
+            num_cpus=settings.local_cpus,
+            num_gpus=0 if settings.use_gpus == "never" else None,
+            include_dashboard=settings.dashboard,
+            labels={_EMBEDDED_LABEL: "true"},
+        ) as node,
+        _driver(node.gcs_address, _temp_dir=str(folder)),
+    ):
+        yield [f"Ray dashboard: http://{node.webui_url} (token in {folder / 'token'})"] if settings.dashboard else []
+
+
+@contextmanager
+def _joined(address: str) -> Iterator[None]:
+    resolved = _reachable_address(address)
+    job = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}"))
+    with ExitStack() as stack:
+        runtime_env = None
+        if JOB_MARK not in job.get("metadata", {}):
+            theirs = job.get("runtime_env", {}).get("py_modules", [])
+            runtime_env = {"py_modules": [str(stack.enter_context(staged_package())), *theirs]}
+            stack.enter_context(environment({"RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}))
+        try:
+            stack.enter_context(_driver(resolved, runtime_env=runtime_env))
+        except AuthenticationError as error:
+            raise QtiltError(f"the Ray cluster at {resolved} needs its token; {TOKEN_ADVICE}") from error
+        except (ConnectionError, RuntimeError) as error:
+            reason = " ".join(str(error.__cause__ or error).split())
+            raise QtiltError(
+                f"cannot join the Ray cluster at {resolved}: {reason} "
+                "(joining works on one of its nodes; from elsewhere use `qtilt submit`)"
+            ) from error
+        yield
+
+
+def _reachable_address(address: str) -> str:
+    """The head's `ip:port`, once something answers there. Ray itself would retry a wrong address for minutes."""
+    if address == "auto":
+        address = os.environ.get("RAY_ADDRESS") or address
+    if "://" in address:
+        raise InputError(
+            f"address {redact(address)}: expected `auto`, `local` or the head's HOST:PORT; "
+            "to use a cluster from outside it, give its dashboard's address to `qtilt submit`"
+        )
+    if address == "auto":
+        try:
+            address = services.get_ray_address_from_environment(address, None) or address
+        except ConnectionError as error:
+            raise QtiltError(
+                "address auto: no Ray cluster runs on this machine; start one, or leave the address out"
+            ) from error
+    try:
+        parts = urlsplit(f"//{address}")
+        if not parts.hostname or not parts.port or parts.username:
+            raise ValueError(address)
+        socket.create_connection((parts.hostname, parts.port), timeout=5).close()
+    except ValueError as error:
+        raise InputError(f"address {redact('//' + address)[2:]!r}: expected `auto`, `local` or HOST:PORT") from error
+    except OSError as error:
+        raise QtiltError(f"no Ray cluster answers at {address} ({error.strerror or error})") from error
+    return services.canonicalize_bootstrap_address(address) or address
+
+
+@contextmanager
+def _driver(address: str, **options: Any) -> Iterator[None]:
+    try:
+        # Under `uv run`, Ray would upload the whole current folder and rebuild the environment for each worker.
+        with (
+            patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+            environment({"PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT")}),  # Ray would take over breakpoint().
+            _sigterm_kept(),
+        ):
+            ray.init(address, logging_format=LOG_FORMAT, **options)
+        yield
+    finally:
+        with _sigterm_kept():
+            ray.shutdown()
+
+
+@contextmanager
+def _sigterm_kept() -> Iterator[None]:
+    """Undo what the block does to SIGTERM. Ray installs handlers, one of which prints a native stack trace."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
+
+
+@contextmanager
+def _sigterm_unwinds() -> Iterator[None]:
+    """Unless the caller handles SIGTERM, make it run `finally` blocks, as Ctrl-C does."""
+    with _sigterm_kept():
+        if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        yield

@@ -1,0 +1,119 @@
+"""A private Ray on this machine: loopback only, its own token, no outside contact, nothing left behind.
+
+`ray.init` has no options for most of that, so this file starts the node through Ray's private classes.
+"""
+
+import os
+import secrets
+import site
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import psutil
+from ray._private import ray_constants
+from ray._private.authentication_test_utils import reset_auth_token_state
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+
+LOOPBACK = "127.0.0.1"
+
+
+@contextmanager
+def environment(changes: Mapping[str, str | None]) -> Iterator[None]:
+    """Set variables (None unsets one), and put back just those afterwards."""
+
+    def apply(values: Mapping[str, str | None]) -> None:
+        for name, value in values.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+    before = {name: os.environ.get(name) for name in changes}
+    apply(changes)
+    try:
+        yield
+    finally:
+        apply(before)
+
+
+@contextmanager
+def private_session() -> Iterator[Path]:
+    """A folder that only this user can read, holding a new token, and the environment that keeps Ray on loopback."""
+    # Not TMPDIR, which is often too long for the paths of Ray's sockets.
+    parent = os.environ.get("RAY_TMPDIR", "/tmp")
+    with tempfile.TemporaryDirectory(prefix="qtilt-", dir=parent, ignore_cleanup_errors=True) as name:
+        folder = Path(name)
+        (folder / "token").write_text(secrets.token_hex(32))
+        changes = {
+            "RAY_ADDRESS": None,
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": None,
+            "RAY_AUTH_TOKEN_PATH": str(folder / "token"),
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "disabled",
+            ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
+        }
+        try:
+            # Ray read these when it was imported.
+            with environment(changes), patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+                reset_auth_token_state()
+                yield folder
+        finally:
+            reset_auth_token_state()
+
+
+class LoopbackNode(Node):
+    """A Ray node, inside a `private_session`, that starts only the services it needs."""
+
+    def start_api_server(self, *, include_dashboard: bool | None, **options: Any) -> None:
+        """Start the dashboard only if it is wanted, and stop it from asking cloud metadata addresses who hosts it."""
+        if not include_dashboard:
+            return
+        # It does not ask if this file is in its home. No other process gets that home, so ~/.aws still works.
+        home = Path(self.temp_dir)
+        (home / "ray_bootstrap_config.yaml").write_text("{}")
+        with environment({"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}):
+            super().start_api_server(include_dashboard=True, **options)
+
+    def kill(self) -> None:
+        """End the node's services, their workers and whatever those started, and wait until they are gone."""
+        processes: list[psutil.Process] = []
+        for services in getattr(self, "all_processes", {}).values():
+            for service in services:
+                if service.process.poll() is None:
+                    with suppress(psutil.NoSuchProcess):
+                        process = psutil.Process(service.process.pid)
+                        process.suspend()  # So that it starts no more children.
+                        processes += [process, *process.children(recursive=True)]
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        if processes:
+            self.kill_all_processes(check_alive=False, wait=True)
+
+
+@contextmanager
+def running_node(folder: Path, head: LoopbackNode | None = None, **options: Any) -> Iterator[LoopbackNode]:
+    """Run a head node, or a worker node of `head`. The options are those of Ray's `RayParams`."""
+    parameters = RayParams(
+        node_ip_address=LOOPBACK,
+        gcs_address=head.gcs_address if head else None,
+        temp_dir=str(folder),
+        dashboard_host=LOOPBACK,
+        dashboard_agent_listen_port=0,
+        include_log_monitor=head is None,
+        no_monitor=True,
+        **options,
+    )
+    # Held before it starts, so that Ctrl-C half way through the start still ends what is running.
+    node = LoopbackNode.__new__(LoopbackNode)
+    try:
+        node.__init__(parameters, head=head is None, shutdown_at_exit=False, ray_init_cluster=True)
+        yield node
+    finally:
+        node.kill()

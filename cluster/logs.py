@@ -1,0 +1,50 @@
+"""Sending Ray's chatter to a file instead of the terminal."""
+
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from .credentials import redact
+
+LOG_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
+
+_log = logging.getLogger("ray.driver")
+
+
+class _RedactingHandler(logging.FileHandler):
+    """A handler and not a formatter, because `ray.init` replaces formatters."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return redact(super().format(record))
+
+
+@contextmanager
+def ray_output_to(path: str | Path | None) -> Iterator[None]:
+    """Append Ray's loggers, its workers' output and Python's warnings to `path`, or drop them if it is None."""
+    if path is not None:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with closing(_RedactingHandler(path or os.devnull, encoding="utf-8")) as handler, ExitStack() as stack:
+        handler.setFormatter(logging.Formatter(LOG_FORMAT))
+        for name in ("ray", "ray.rllib"):
+            # Importing RLlib adds a terminal handler to its logger, and that may happen inside this block.
+            stack.enter_context(
+                patch.multiple(logging.getLogger(name), handlers=[handler], propagate=False, addHandler=lambda _: None)
+            )
+        stack.enter_context(patch("ray._private.worker.print_to_stdstream", _log_worker_output))
+        stack.enter_context(patch.object(warnings, "showwarning", _log_warning))
+        yield
+
+
+def _log_worker_output(batch: dict[str, Any], ignore_prefix: bool) -> None:
+    source = f"{batch.get('actor_name') or batch.get('task_name') or 'worker'} pid={batch.get('pid')}"
+    for line in batch["lines"]:
+        _log.warning("(%s) %s", source, line)
+
+
+def _log_warning(message: Warning | str, category: type[Warning], filename: str, lineno: int, *_: object) -> None:
+    _log.warning("%s", warnings.formatwarning(message, category, filename, lineno).rstrip())

@@ -1,0 +1,112 @@
+"""What a cluster offers, and how much of it a run may ask for."""
+
+import time
+from dataclasses import dataclass, field
+
+import ray
+from ray._private.state import state as ray_state
+from ray.util import placement_group, remove_placement_group
+
+from ..core import Progress, QtiltError, Reporter, silent
+from .settings import ClusterSettings
+
+Resources = dict[str, float]
+
+_ASSUMED_GPU_BYTES = 16 * 2**30
+_CUDA_CONTEXT_BYTES = 2**29  # What each process takes before its first tensor.
+_HEADROOM = 1.5  # For the allocator's fragmentation and the estimate's error.
+_GPU_SHARES = (0.125, 0.25, 0.5, 1.0)  # Powers of two pack without gaps; more than eight only queue for the GPU.
+
+
+@dataclass
+class Cluster:
+    """A live connection, as `connect` yields it. Sizes are read afresh each time: nodes come and go."""
+
+    settings: ClusterSettings
+    shared: bool
+    """False for a Ray that this process started, which is used whole and never grows."""
+    notes: list[str] = field(default_factory=list)
+    """What to tell the user, such as the dashboard's address."""
+    _measured_gpu_bytes: int | None = None
+
+    @property
+    def cpus(self) -> int:
+        return int(sum(node.get("CPU", 0) for node in _live_nodes()))
+
+    @property
+    def gpus(self) -> int:
+        return int(sum(node.get("GPU", 0) for node in _live_nodes()))
+
+    @property
+    def machines(self) -> int:
+        """Live nodes. Containers count singly even on one host, since they share no files."""
+        return len(_live_nodes())
+
+    def trial_resources(self, wants_gpu: bool = False, gpu_bytes: float = 0) -> Resources:
+        """What to request for one trial: CPUs, and the smallest share of a GPU that holds `gpu_bytes`."""
+        use = self.settings.use_gpus
+        share = 0.0
+        if wants_gpu and (use == "always" or (use == "auto" and self.gpus > 0)):
+            stated = self.settings.gpu_memory_gb
+            capacity = stated * 2**30 if stated else self._measured_gpu_bytes or _ASSUMED_GPU_BYTES
+            needed = (gpu_bytes * _HEADROOM + _CUDA_CONTEXT_BYTES) / capacity
+            share = next((option for option in _GPU_SHARES if option >= needed), 1.0)
+        return {"CPU": float(self.settings.cpus_per_trial), "GPU": share}
+
+    def max_concurrent(self, resources: Resources) -> int:
+        """How many such requests to run at once: at least one, and on a shared cluster only a share of what fits."""
+        fitting = sum(_fits(resources, node) for node in _live_nodes())
+        if not self.shared:
+            return max(1, min(fitting, self.settings.max_concurrent or fitting))
+        # A share of today's nodes alone would never make an autoscaling cluster grow.
+        possible = sum(_fits(resources, node) * count for node, count in _autoscaler_node_types())
+        return self.settings.max_concurrent or max(1, int(max(fitting, possible) * self.settings.max_share))
+
+    def wait_for(self, resources: Resources, report: Reporter = silent) -> None:
+        """Return once some node, busy or not, is large enough; after `wait_seconds`, fail with the reason."""
+
+        def met() -> bool:
+            return any(_fits(resources, node) for node in _live_nodes())
+
+        if met():
+            return
+        request = {name: amount for name, amount in resources.items() if amount}
+        waited = ""
+        if self.shared:
+            seconds = self.settings.wait_seconds
+            report(Progress("cluster", f"No node has {_describe(request)}: waiting up to {seconds:g} s for one"))
+            demand = placement_group([request])  # The autoscaler acts on pending requests.
+            try:
+                deadline = time.monotonic() + seconds
+                while time.monotonic() < deadline:
+                    time.sleep(0.5)
+                    if met():
+                        return
+            finally:
+                remove_placement_group(demand)
+            waited = f", and none was added in {seconds:g} s (cluster.wait_seconds)"
+        offers = sorted({_describe({name: node.get(name, 0) for name in request}) for node in _live_nodes()})
+        raise QtiltError(
+            f"a trial needs {_describe(request)} on one node, but nodes have {' or '.join(offers)}{waited}; "
+            "add such a node, or change cluster.use_gpus or cluster.cpus_per_trial"
+        )
+
+
+def _live_nodes() -> list[Resources]:
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def _autoscaler_node_types() -> list[tuple[Resources, int]]:
+    """Each kind of node that an autoscaler may add, with the most that it may run. Unbounded kinds count once."""
+    config = ray_state.get_cluster_config()
+    groups = config.node_group_configs if config else []
+    return [(dict(group.resources), group.max_count if group.max_count >= 0 else 1) for group in groups]
+
+
+def _fits(request: Resources, node: Resources) -> int:
+    """How many of the request fit on the node."""
+    return min((int(node.get(name, 0) / amount + 1e-9) for name, amount in request.items() if amount), default=1)
+
+
+def _describe(resources: Resources) -> str:
+    return " + ".join(f"{amount:g} {name}" for name, amount in resources.items())
