@@ -1,0 +1,39 @@
+"""The radio simulator, its yardsticks, and closed-loop trials. Imports neither Ray nor torch."""
+
+from .closed_loop import Policy, evaluate_policies, run_policy, summarise_policies, yardstick_tilts
+from .draw import draw_network, site_list_of
+from .kpis import KPI_NAMES, KPIS
+from .measurement import Measurement
+from .network import ACTION_NAMES, DOWN, KEEP, UP, Network
+from .propagation import line_of_sight_probability, path_loss_db
+from .settings import NetworkSettings
+from .sites import SiteList, read_sites
+from .traffic import Traffic
+from .yardsticks import best_single_tilt, optimum, rule_policy
+
+__all__ = [
+    "ACTION_NAMES",
+    "DOWN",
+    "KEEP",
+    "KPIS",
+    "KPI_NAMES",
+    "UP",
+    "Measurement",
+    "Network",
+    "NetworkSettings",
+    "Policy",
+    "SiteList",
+    "Traffic",
+    "best_single_tilt",
+    "draw_network",
+    "evaluate_policies",
+    "line_of_sight_probability",
+    "optimum",
+    "path_loss_db",
+    "read_sites",
+    "rule_policy",
+    "run_policy",
+    "site_list_of",
+    "summarise_policies",
+    "yardstick_tilts",
+]

@@ -1,0 +1,95 @@
+"""What lies between each antenna and each user, up to the array's beam: the part that no tilt changes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .layout import Layout
+from .propagation import SCENARIOS, clutter_height_m, correlated_draws, line_of_sight_probability, path_loss_db
+from .traffic import Users
+
+NOISE_DBM_PER_HZ = -174 + 9  # thermal noise and the user's noise figure
+_NEAREST_M = 10  # the path-loss formulas start here
+_DB_TO_LOG = float(np.log(10) / 10)
+
+
+class Channel(NamedTuple):
+    """Each (cells, users)."""
+
+    gain: np.ndarray
+    """Received power over noise, from one antenna element."""
+    sine: np.ndarray
+    """Sine of the angle at which the user lies below the panel's normal."""
+    distance_m: np.ndarray
+
+
+def noise_dbm(bandwidth_mhz: np.ndarray) -> np.ndarray:
+    return NOISE_DBM_PER_HZ + 10 * np.log10(bandwidth_mhz * 1e6)
+
+
+def element_gain_dbi(elevation: np.ndarray, azimuth: np.ndarray) -> np.ndarray:
+    """TR 38.901 table 7.3-1, at radians off the panel's normal."""
+    return 8 - np.minimum(12 / float(np.radians(65)) ** 2 * (elevation * elevation + azimuth * azimuth), 30)
+
+
+def ground_offsets(layout: Layout, origins: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Metres east and north, (origins, targets), from the nearest wrap-around copy of each origin."""
+    east, north = ((targets[:, axis] - origins[:, axis, None]).astype(np.float32) for axis in (0, 1))
+    if len(layout.copies) == 1:
+        return east, north
+    shifts = layout.copies.astype(np.float32)
+    nearest = np.argmin([(east - x) ** 2 + (north - y) ** 2 for x, y in shifts], axis=0)
+    return east - shifts[nearest, 0], north - shifts[nearest, 1]
+
+
+def channel_between(
+    layout: Layout, cells: np.ndarray, users: Users, chosen: np.ndarray, field_offsets: np.ndarray | None
+) -> Channel:
+    """For cells of one carrier and the `chosen` users. With no `field_offsets`: no shadowing and no line of sight."""
+    # Sectors at one height of a mast share everything but the antenna pattern.
+    _, first, mount = np.unique(
+        layout.masts[cells] + 1j * layout.heights_m[cells], return_index=True, return_inverse=True
+    )
+    mounts = cells[first]
+    east, north = ground_offsets(layout, layout.positions[mounts], users.positions[chosen])
+    distance = np.sqrt(east * east + north * north)
+    loss_db = _loss_db(layout, mounts, users, chosen, np.maximum(distance, _NEAREST_M), field_offsets)
+    drop = _column(layout.heights_m[mounts]) - users.heights_m[chosen]
+    slant = np.sqrt(distance * distance + drop * drop) + 1e-3
+    east, north, drop = (east / slant)[mount], (north / slant)[mount], (drop / slant)[mount]
+
+    azimuth, lean = _column(np.radians(layout.azimuths[cells])), _column(np.radians(layout.mechanical_tilts[cells]))
+    ahead = east * np.sin(azimuth) + north * np.cos(azimuth)
+    aside = east * np.cos(azimuth) - north * np.sin(azimuth)
+    sine = np.clip(drop * np.cos(lean) - ahead * np.sin(lean), -1, 1)
+    gain_db = element_gain_dbi(np.arcsin(sine), np.arctan2(aside, ahead * np.cos(lean) + drop * np.sin(lean)))
+    gain_db += _column(layout.powers_dbm[cells] - noise_dbm(layout.bandwidths_mhz[cells])) - loss_db[mount]
+    return Channel(np.exp(np.maximum(gain_db, -150) * _DB_TO_LOG), sine, distance[mount])
+
+
+def _loss_db(
+    layout: Layout,
+    mounts: np.ndarray,
+    users: Users,
+    chosen: np.ndarray,
+    distance: np.ndarray,
+    field_offsets: np.ndarray | None,
+) -> np.ndarray:
+    scenario, frequency_ghz = layout.scenario, float(layout.frequencies_mhz[mounts[0]]) / 1000
+    height, user_height, indoor_m = _column(layout.heights_m[mounts]), users.heights_m[chosen], users.indoor_m[chosen]
+    if field_offsets is None:
+        return path_loss_db(scenario, distance, frequency_ghz, False, height, user_height)
+    shadowing, chance = correlated_draws(scenario, users.positions[chosen], field_offsets[layout.masts[mounts]])
+    clear = chance < line_of_sight_probability(scenario, distance - indoor_m, user_height)
+    clutter = 1.0
+    if scenario == "uma":
+        digits = chance * 4096  # the low digits of a uniform draw serve as a second one
+        clutter = clutter_height_m(distance, height, user_height, digits - np.floor(digits))
+    clear_db, blocked_db, indoor_db = np.array(SCENARIOS[scenario].shadowing_db, np.float32)
+    shadowing *= np.where(indoor_m > 0, indoor_db, np.where(clear, clear_db, blocked_db))
+    loss = path_loss_db(scenario, distance, frequency_ghz, clear, height, user_height, clutter)
+    return loss + shadowing + users.building_loss_db[chosen]
+
+
+def _column(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.float32)[:, None]

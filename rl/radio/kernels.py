@@ -1,0 +1,157 @@
+"""The compiled core: who serves whom at given tilts, and what another tilt of one cell would change.
+
+Powers are in units of the noise. Every loop over lanes is free of branches and calls, so that it vectorises.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from .links import LANES, Links
+
+compiled = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz", "nnan"}, nogil=True)
+
+f32 = np.float32
+SERVICE = np.dtype(
+    [(name, f32, LANES) for name in ("signal", "rival", "interference", "capacity")]
+    + [(name, np.int32, LANES) for name in ("row", "rival_row")],
+    align=True,
+)
+"""A tile's users: the two strongest powers and their rows (-1 for none), all but the signal, and ln(1 + SINR)."""
+
+SINR_RANGE = (f32(10**-3.0), f32(10**2.5))
+"""A link is no worse than at -30 dB and no better than at 25 dB."""
+_COSINE = tuple(f32((-1) ** k * (math.pi / 2) ** (2 * k) / math.factorial(2 * k)) for k in range(7))
+
+
+@compiled
+def array_gain(offset: Any) -> Any:
+    """Power gain of 10 elements half a wavelength apart, at sin(elevation) - sin(tilt).
+
+    sin(10 a) / sin(a) is the Chebyshev polynomial U9 of cos(a), with a = offset * pi / 2.
+    """
+    x, k = offset * offset, _COSINE
+    cosine = k[0] + x * (k[1] + x * (k[2] + x * (k[3] + x * (k[4] + x * (k[5] + x * k[6])))))
+    c = cosine * cosine
+    amplitude = f32(10) + c * (f32(-160) + c * (f32(672) + c * (f32(-1024) + c * f32(512))))
+    return f32(0.1) * c * amplitude * amplitude
+
+
+@compiled
+def log(value: Any) -> Any:
+    """Natural logarithm of a positive float32, to its precision. The C library's does not vectorise."""
+    bits = f32(value).view(np.int32)
+    exponent = np.int32(np.int32(bits - 0x3F3504F3) >> 23)  # leaves a mantissa within a factor sqrt(2) of 1
+    mantissa = np.int32(bits - (exponent << 23)).view(f32)
+    z = (mantissa - f32(1)) / (mantissa + f32(1))
+    w = z * z
+    return f32(exponent) * f32(math.log(2)) + z * (f32(2) + w * (f32(2 / 3) + w * (f32(2 / 5) + w * f32(2 / 7))))
+
+
+@compiled
+def _capacity(signal: Any, interference: Any) -> Any:
+    return log(f32(1) + min(max(signal / interference, SINR_RANGE[0]), SINR_RANGE[1]))
+
+
+@compiled
+def serve(
+    links: Links, beams: np.ndarray, far_beam: float, tiles: np.ndarray, service: np.ndarray, counts: np.ndarray
+) -> None:
+    """Attach the users of `tiles` to their strongest cells, updating `service` and each cell's user `counts`.
+
+    `beams` are the sines of the tilts, and `far_beam` is the array gain of the cells that have no row.
+    """
+    gains, sines, cells = links.gain, links.sine, links.cell
+    for tile in tiles:
+        users = service[tile]
+        for lane in range(LANES):
+            if users["signal"][lane] > 0:
+                counts[cells[users["row"][lane]]] -= 1
+        for lane in range(LANES):
+            users["signal"][lane] = users["rival"][lane] = 0
+            users["row"][lane] = users["rival_row"][lane] = -1
+            users["interference"][lane] = 1 + far_beam * links.far_gain[tile, lane]
+        for row in range(links.tile_starts[tile], links.tile_starts[tile + 1]):
+            beam, this = beams[cells[row]], np.int32(row)
+            for lane in range(LANES):
+                power = gains[row, lane] * array_gain(sines[row, lane] - beam)
+                signal, rival = users["signal"][lane], users["rival"][lane]
+                best_row, rival_row = users["row"][lane], users["rival_row"][lane]
+                beaten, beaten_row = min(power, signal), best_row if power > signal else this
+                users["signal"][lane] = max(power, signal)
+                users["row"][lane] = best_row + this - beaten_row
+                users["rival"][lane] = max(beaten, rival)
+                users["rival_row"][lane] = rival_row + (beaten > rival) * (beaten_row - rival_row)
+                users["interference"][lane] += beaten
+        for lane in range(LANES):
+            users["capacity"][lane] = _capacity(users["signal"][lane], users["interference"][lane])
+        for lane in range(LANES):
+            if users["signal"][lane] > 0:
+                counts[cells[users["row"][lane]]] += 1
+
+
+@compiled
+def _crowding(users: int, activity: float) -> float:
+    """The log throughput that a cell's users lose, in sum, by sharing it."""
+    return users * math.log(1 + max(users - 1, 0) * activity)
+
+
+@compiled
+def trial_gains(
+    links: Links,
+    service: np.ndarray,
+    counts: np.ndarray,
+    activity: float,
+    beams: np.ndarray,
+    movers: np.ndarray,
+    trials: np.ndarray,
+) -> np.ndarray:
+    """The change in summed log throughput if one of `movers` alone took one of its `trials` for a beam."""
+    gains, sines, cells = links.gain, links.sine, links.cell
+    changes = np.zeros(trials.shape)
+    switches = np.empty(LANES, np.int32)
+    arrivals, touched = np.zeros(len(counts), np.int64), np.empty(len(counts), np.int64)
+    for index in range(len(movers)):
+        cell = movers[index]
+        present = beams[cell]
+        for trial in range(trials.shape[1]):
+            beam, change, num_touched = trials[index, trial], 0.0, 0
+            if beam == present:
+                continue
+            for position in range(links.cell_starts[cell], links.cell_starts[cell + 1]):
+                row = links.by_cell[position]
+                users, this = service[links.tile[row]], np.int32(row)
+                product, any_switch = 1.0, np.int32(0)
+                for lane in range(LANES):
+                    gain, sine = gains[row, lane], sines[row, lane]
+                    before, power = gain * array_gain(sine - present), gain * array_gain(sine - beam)
+                    signal, rival, serving = users["signal"][lane], users["rival"][lane], users["row"][lane] == this
+                    best_other = rival if serving else signal
+                    rest = max(users["interference"][lane] - (rival if serving else before), f32(1))
+                    capacity = _capacity(max(power, best_other), rest + min(power, best_other))
+                    product *= capacity / users["capacity"][lane]
+                    switch = np.int32((power > best_other) != serving)
+                    switches[lane] = switch
+                    any_switch = np.int32(any_switch | switch)
+                change += math.log(product)
+                for lane in range(LANES if any_switch else 0):
+                    if switches[lane]:
+                        leaving = users["row"][lane] == this
+                        other_row = users["rival_row"][lane] if leaving else users["row"][lane]
+                        other = cells[other_row]
+                        if other_row < 0:
+                            continue
+                        if arrivals[other] == 0 and other not in touched[:num_touched]:
+                            touched[num_touched] = other
+                            num_touched += 1
+                        arrivals[other] += 1 if leaving else -1
+                        arrivals[cell] -= 1 if leaving else -1
+            touched[num_touched] = cell
+            for position in range(num_touched + 1):
+                other = touched[position]
+                change += _crowding(counts[other], activity) - _crowding(counts[other] + arrivals[other], activity)
+                arrivals[other] = 0
+            changes[index, trial] = change
+    return changes

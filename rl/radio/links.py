@@ -1,0 +1,107 @@
+"""The channel laid out for the kernels: users in tiles of 64 neighbours, and one row for each cell that a tile hears.
+
+A row holds no tilt: the kernels work out the array's beam as they go, which is faster than reading it from a table.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from .channel import Channel, channel_between, ground_offsets
+from .layout import Layout
+from .traffic import Users
+
+LANES = 64
+HEARD_CELLS = 320
+"""On a carrier with more cells, a tile keeps this many rows, and the others are summed into one term."""
+SURVEYED_CELLS = 1500
+"""Cells further away than this many others are out of a tile's range altogether."""
+_BATCH_LINKS = 40_000  # keeps NumPy's temporaries in cache
+
+
+class Links(NamedTuple):
+    gain: np.ndarray
+    """(rows, LANES), as in `Channel`; 0 in lanes that hold no user."""
+    sine: np.ndarray
+    distance_m: np.ndarray
+    cell: np.ndarray
+    """(rows,)"""
+    tile: np.ndarray
+    """(rows,)"""
+    tile_starts: np.ndarray
+    """(tiles + 1,): each tile's rows are consecutive."""
+    by_cell: np.ndarray
+    """(rows,): row numbers, ordered by cell."""
+    cell_starts: np.ndarray
+    """(cells + 1,): each cell's stretch of `by_cell`."""
+    far_gain: np.ndarray
+    """(tiles, LANES): the summed gain of the cells that have no row."""
+    slots: np.ndarray
+    """(users,): tile * LANES + lane."""
+
+
+def build_links(layout: Layout, users: Users, field_offsets: np.ndarray | None, full_sum: bool = False) -> Links:
+    carriers = [
+        (cells, _in_tile_order(users.positions, np.flatnonzero(users.frequencies_mhz == mhz)))
+        for mhz, cells in layout.carriers.items()
+    ]
+    heard = [len(cells) if full_sum else min(len(cells), HEARD_CELLS) for cells, _ in carriers]
+    rows_per_tile = np.repeat(heard, [-(-len(members) // LANES) for _, members in carriers])
+    tile_starts = np.concatenate([[0], np.cumsum(rows_per_tile)])
+    gain, sine = np.empty((2, tile_starts[-1], LANES), np.float32)
+    distance_m, cell = np.empty(gain.shape, np.uint16), np.empty(len(gain), np.int32)
+    far_gain, slots = np.zeros((len(rows_per_tile), LANES), np.float32), np.empty(len(users.positions), np.intp)
+
+    tile = 0
+    for (cells, members), kept in zip(carriers, heard, strict=True):
+        for batch, near in _batches(layout, cells, users, members, whole=kept == len(cells)):
+            tiles = -(-len(batch) // LANES)
+            channel = channel_between(layout, near, users, np.resize(batch, tiles * LANES), field_offsets)
+            channel.gain[:, len(batch) :] = 0
+            if kept < len(near):
+                weak, strong = np.split(np.argpartition(_importance(channel.gain), -kept), [-kept])
+                far_gain[tile] = channel.gain[weak].sum(axis=0)
+                channel, near = Channel(*(part[strong] for part in channel)), near[strong]
+            rows = slice(tile_starts[tile], tile_starts[tile + tiles])
+            parts = channel.gain, channel.sine, np.minimum(channel.distance_m, np.iinfo(np.uint16).max)
+            for table, part in zip((gain, sine, distance_m), parts, strict=True):
+                table[rows].reshape(tiles, kept, LANES)[:] = part.reshape(kept, tiles, LANES).swapaxes(0, 1)
+            cell[rows] = np.tile(near, tiles)
+            slots[batch] = tile * LANES + np.arange(len(batch))
+            tile += tiles
+
+    row_tile = np.repeat(np.arange(tile), rows_per_tile)
+    by_cell = np.argsort(cell, kind="stable")
+    cell_starts = np.searchsorted(cell[by_cell], np.arange(layout.num_cells + 1))
+    return Links(gain, sine, distance_m, cell, row_tile, tile_starts, by_cell, cell_starts, far_gain, slots)
+
+
+def _in_tile_order(positions: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """Strips from west to east, each a whole number of tiles, and south to north within a strip."""
+    members = members[np.argsort(positions[members, 0])]
+    strip = np.arange(len(members)) // (LANES * max(1, round(np.sqrt(len(members) / LANES))))
+    return members[np.lexsort((positions[members, 1], strip))]
+
+
+def _batches(
+    layout: Layout, cells: np.ndarray, users: Users, members: np.ndarray, whole: bool
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Runs of whole tiles of a carrier's users, each with the cells to work out the channel for."""
+    step = LANES * (max(1, _BATCH_LINKS // (LANES * len(cells))) if whole else 1)
+    tree = None if whole or len(cells) <= SURVEYED_CELLS else KDTree(layout.positions[cells])
+    for start in range(0, len(members), step):
+        batch = members[start : start + step]
+        if tree is None:
+            yield batch, cells
+            continue
+        # A tile may straddle two towns, so range counts from each user's nearest mast and not from the tile's centre.
+        anchors = tree.data[np.unique(tree.query(users.positions[batch])[1])]
+        east, north = ground_offsets(layout, anchors, tree.data)
+        yield batch, cells[np.argpartition((east * east + north * north).min(axis=0), SURVEYED_CELLS)[:SURVEYED_CELLS]]
+
+
+def _importance(gain: np.ndarray) -> np.ndarray:
+    """The largest share that each cell could have in any user's noise and interference."""
+    return (gain / (gain.sum(axis=0) - gain.max(axis=0) + 1)).max(axis=1)

@@ -1,0 +1,54 @@
+"""What a network looks like at one setting of its tilts."""
+
+from functools import cached_property
+
+import numpy as np
+
+from .channel import noise_dbm
+from .kpis import BITS_PER_NAT, DEMAND_MBPS, NOISE_RSRP_DBM, WEAK_RSRP_DBM
+from .layout import Layout
+from .service import Service
+
+
+class Measurement:
+    """`kpis` is (cells, 26); `utility` is the users' mean natural log of Mbit/s. Other arrays are per user."""
+
+    def __init__(self, kpis: np.ndarray, utility: float, layout: Layout, service: Service, activity: float) -> None:
+        self.kpis, self.utility = kpis, utility
+        self._layout, self._service, self._activity = layout, service, activity
+
+    @cached_property
+    def serving_cell(self) -> np.ndarray:
+        return self._service.links.cell[self._service.per_user("row")]
+
+    @cached_property
+    def rsrp_dbm(self) -> np.ndarray:
+        return 10 * np.log10(self._service.per_user("signal")) + NOISE_RSRP_DBM
+
+    @cached_property
+    def sinr_db(self) -> np.ndarray:
+        return 10 * np.log10(self._service.per_user("signal") / self._service.per_user("interference"))
+
+    @cached_property
+    def coupling_loss_db(self) -> np.ndarray:
+        """Transmitted less received power on the serving link, antenna gain included."""
+        over_noise = self._layout.powers_dbm - noise_dbm(self._layout.bandwidths_mhz)
+        return over_noise[self.serving_cell] - (self.rsrp_dbm - NOISE_RSRP_DBM)
+
+    @cached_property
+    def throughput_mbps(self) -> np.ndarray:
+        cell = self.serving_cell
+        sharers = 1 + (self._service.counts[cell] - 1) * self._activity
+        return BITS_PER_NAT * self._service.per_user("capacity") * self._layout.bandwidths_mhz[cell] / sharers
+
+    def summary(self) -> dict[str, float]:
+        """Network-wide figures. `coverage` and `congestion` are shares of users."""
+        edge, median = np.percentile(self.throughput_mbps, [5, 50])
+        return {
+            "utility": self.utility,
+            "throughput_median_mbps": float(median),
+            "throughput_p5_mbps": float(edge),
+            "sinr_median_db": float(np.median(self.sinr_db)),
+            "coverage": float(np.mean(self.rsrp_dbm >= WEAK_RSRP_DBM)),
+            "congestion": float(np.mean(self.throughput_mbps < DEMAND_MBPS)),
+        }

@@ -1,0 +1,219 @@
+"""A simulated cellular network: one layout with one draw of users and shadowing."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...core import InputError
+from .kpis import HEIGHT, KPIS, MECHANICAL_TILT, SITE_DISTANCE, TILT, measure_cells
+from .layout import (
+    FREQUENCY_MHZ,
+    FREQUENCY_RANGE_MHZ,
+    MAX_CELLS,
+    STEEPEST_TILT,
+    Layout,
+    hexagonal_layout,
+    irregular_layout,
+)
+from .links import build_links
+from .measurement import Measurement
+from .propagation import FIELD_PIXELS, scenario_named
+from .service import Service
+from .site_columns import Table
+from .sites import SiteList, read_sites
+from .traffic import MAX_USERS, USERS_PER_CELL, Traffic, Users, users_around_cells, users_from_demand, users_on_grid
+
+ACTION_NAMES = ("down", "keep", "up")
+DOWN, KEEP, UP = range(3)
+ACTION_STEPS = np.array([1.0, 0.0, -1.0])
+"""Degrees of downtilt that each action adds."""
+Seed = int | np.random.SeedSequence | np.random.Generator
+_BANDS_MHZ = (800.0, 1800.0, 2100.0, 2600.0, 3500.0)
+
+
+class Network:
+    """Build one with `hexagonal`, `irregular`, `calibration` or `from_sites`. It holds no tilts and never changes."""
+
+    sites: SiteList | None = None
+    """For a network from a site list: its cell identifiers, present tilts, and notes on what was assumed."""
+
+    def __init__(
+        self, layout: Layout, users: Users, traffic: Traffic, rng: np.random.Generator, full_sum: bool = False
+    ) -> None:
+        self.layout, self.users = layout, users
+        self.min_tilts, self.max_tilts = layout.min_tilts, layout.max_tilts
+        self.num_cells, self.num_users = layout.num_cells, len(users.positions)
+        # Simulated users are a sample of places: each is active this share of the time, whatever their number.
+        self.activity = min(1.0, traffic.active_users * self.num_cells / self.num_users)
+        field_offsets = rng.integers(FIELD_PIXELS, size=(layout.masts.max() + 1, 4), dtype=np.int32)
+        self._links = build_links(layout, users, field_offsets, full_sum)
+        self._configuration = np.zeros((self.num_cells, len(KPIS)), np.float32)
+        self._configuration[:, MECHANICAL_TILT] = layout.mechanical_tilts
+        self._configuration[:, HEIGHT] = layout.heights_m
+        self._configuration[:, SITE_DISTANCE] = layout.site_distances_m
+
+    @classmethod
+    def hexagonal(
+        cls,
+        sites: int = 19,
+        users: int | None = None,
+        seed: Seed = 0,
+        *,
+        scenario: str = "uma",
+        spacing_m: float | None = None,
+        frequency_mhz: float | None = None,
+        traffic: Traffic | None = None,
+        full_sum: bool = False,
+    ) -> Self:
+        """Three-sector sites on a grid, with wrap-around for 1, 7, 19, 37, ... sites.
+
+        `full_sum` keeps every link of a large network, at a cost that grows with cells times users.
+        """
+        rng, traffic = np.random.default_rng(seed), traffic or Traffic()
+        count = _user_count(users, 3 * sites)
+        spacing_m = scenario_named(scenario).spacing_m if spacing_m is None else spacing_m
+        frequency_mhz = FREQUENCY_MHZ if frequency_mhz is None else frequency_mhz
+        _check_grid(spacing_m, frequency_mhz)
+        layout = hexagonal_layout(sites, scenario, spacing_m, frequency_mhz)
+        return cls(layout, users_on_grid(layout, spacing_m, count, traffic, rng), traffic, rng, full_sum)
+
+    @classmethod
+    def irregular(
+        cls,
+        sites: int = 19,
+        users: int | None = None,
+        seed: Seed = 0,
+        *,
+        scenario: str = "uma",
+        spacing_m: float | None = None,
+        frequency_mhz: float | None = None,
+        traffic: Traffic | None = None,
+    ) -> Self:
+        """A random town. The spacing, band and traffic are drawn too, unless they are given."""
+        rng = np.random.default_rng(seed)
+        count = _user_count(users, 3 * sites)
+        if spacing_m is None:
+            spacing_m = scenario_named(scenario).spacing_m * 0.8 * 5 ** rng.random()
+        if frequency_mhz is None:
+            frequency_mhz = float(rng.choice(_BANDS_MHZ))
+        _check_grid(spacing_m, frequency_mhz)
+        traffic = traffic or Traffic(
+            hot_spot_share=rng.uniform(0.1, 0.5), indoor_share=rng.uniform(0.3, 0.8), active_users=rng.uniform(4, 12)
+        )
+        layout = irregular_layout(sites, scenario, spacing_m, frequency_mhz, rng)
+        return cls(layout, users_around_cells(layout, count, traffic, rng), traffic, rng)
+
+    @classmethod
+    def calibration(cls, scenario: str = "uma", users: int = 20_000, seed: Seed = 0) -> Self:
+        """The large-scale calibration of TR 38.901, section 7.8.1, at 6 GHz. Every cell is held at its 12 degrees."""
+        if scenario not in ("uma", "umi"):
+            raise InputError(f"3GPP has no large-scale calibration for {scenario!r}: choose uma or umi")
+        rng, count, spacing_m = np.random.default_rng(seed), _user_count(users, 57), scenario_named(scenario).spacing_m
+        layout = hexagonal_layout(19, scenario, spacing_m, 6000.0)
+        layout.min_tilts[:] = layout.max_tilts[:] = 12
+        traffic = Traffic(hot_spot_share=0, indoor_share=0.8, high_loss_share=0.5)
+        return cls(layout, users_on_grid(layout, spacing_m, count, traffic, rng), traffic, rng)
+
+    @classmethod
+    def from_sites(
+        cls,
+        source: Table | SiteList,
+        users: int | None = None,
+        seed: Seed = 0,
+        *,
+        traffic: Traffic | None = None,
+        **reading: Any,
+    ) -> Self:
+        """Real cells with one draw of shadowing and traffic. `reading` holds the options of `read_sites`."""
+        if isinstance(source, SiteList) and reading:
+            raise InputError(f"the site list is read already; give {', '.join(reading)} to read_sites")
+        sites = source if isinstance(source, SiteList) else read_sites(source, **reading)
+        rng, traffic, layout, demand = np.random.default_rng(seed), traffic or Traffic(), sites.layout, sites.demand
+        if users is None and demand is not None and demand.weights is None:
+            users = min(len(demand.positions), MAX_USERS)
+        count = _user_count(users, layout.num_cells)
+        if demand is None:
+            net = cls(layout, users_around_cells(layout, count, traffic, rng), traffic, rng)
+        else:
+            net = cls(layout, users_from_demand(layout, demand, count, traffic, rng), traffic, rng)
+        net.sites = sites
+        return net
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The defaults that stand in for what a site list lacks."""
+        return self.sites.notes if self.sites else ()
+
+    @property
+    def present_tilts(self) -> np.ndarray:
+        """The site list's tilts, or those of a network whose cells cannot move."""
+        tilts = np.where(self.min_tilts == self.max_tilts, self.min_tilts, self.sites.tilts if self.sites else np.nan)
+        if unknown := int(np.isnan(tilts).sum()):
+            raise InputError(f"{unknown:,} cells have no present tilt: pass tilts, one for each cell or one for all")
+        return tilts
+
+    def measure(self, tilts: ArrayLike | None = None) -> Measurement:
+        """KPIs, utility and per-user figures at electrical downtilts in degrees: one for each cell, or one for all.
+
+        Without `tilts`, at the present ones.
+        """
+        tilts = self._checked(tilts)
+        service = self.attach_users(tilts)
+        kpis = self._configuration.copy()
+        kpis[:, TILT] = tilts
+        total = measure_cells(
+            self._links, service.users, service.counts, service.beams, self.layout.bandwidths_mhz, self.activity, kpis
+        )
+        return Measurement(kpis, total / self.num_users, self.layout, service, self.activity)
+
+    def move_gains(self, tilts: ArrayLike) -> np.ndarray:
+        """(cells, 3): the change in utility if one cell alone went down, kept its tilt, or went up."""
+        tilts = self._checked(tilts)
+        trials = self._stepped(tilts, ACTION_STEPS[:, None]).T.copy()
+        return self.attach_users(tilts).gains(np.arange(self.num_cells), trials, self.activity)
+
+    def apply(self, tilts: ArrayLike, actions: ArrayLike) -> np.ndarray:
+        """The tilts after each cell's action (0 down, 1 keep, 2 up). A cell stops at its limits."""
+        return self._stepped(self._checked(tilts), ACTION_STEPS[np.asarray(actions)])
+
+    def random_tilts(self, rng: np.random.Generator) -> np.ndarray:
+        """Whole degrees above each cell's lower limit, all equally likely."""
+        return self.min_tilts + np.floor(rng.random(self.num_cells) * np.floor(self.max_tilts - self.min_tilts + 1))
+
+    def attach_users(self, tilts: np.ndarray) -> Service:
+        """The state behind `measure`, for searches that move one cell at a time."""
+        return Service(self._links, tilts, self.layout.mechanical_tilts)
+
+    def _stepped(self, tilts: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        return np.minimum(np.maximum(tilts + steps, self.min_tilts), self.max_tilts)
+
+    def _checked(self, tilts: ArrayLike | None) -> np.ndarray:
+        if tilts is None:
+            return self.present_tilts
+        tilts = np.asarray(tilts, np.float64)
+        if tilts.ndim == 0:
+            tilts = np.full(self.num_cells, tilts)
+        if tilts.shape != (self.num_cells,):
+            raise InputError(f"tilts have shape {tilts.shape}: pass one for each of the {self.num_cells} cells")
+        if not np.abs(tilts).max() <= STEEPEST_TILT:
+            cell = int(np.argmin(np.abs(tilts) <= STEEPEST_TILT))
+            raise InputError(f"cell {cell} has tilt {tilts[cell]:g}: pass degrees within {STEEPEST_TILT:g} of level")
+        return tilts
+
+
+def _user_count(users: int | None, cells: int) -> int:
+    if not 1 <= cells <= MAX_CELLS:
+        raise InputError(f"a network of {cells:,} cells is out of range: the simulator takes 1 to {MAX_CELLS:,}")
+    if users is None:
+        return min(USERS_PER_CELL * cells, MAX_USERS)
+    if not 1 <= users <= MAX_USERS:
+        raise InputError(f"users is {users:,}: the simulator takes 1 to {MAX_USERS:,}")
+    return users
+
+
+def _check_grid(spacing_m: float, frequency_mhz: float) -> None:
+    if not 100 <= spacing_m <= 20_000:
+        raise InputError(f"spacing_m is {spacing_m:g}: give 100 to 20,000 metres")
+    if not FREQUENCY_RANGE_MHZ[0] <= frequency_mhz <= FREQUENCY_RANGE_MHZ[1]:
+        raise InputError(f"frequency_mhz is {frequency_mhz:g}: give 400 to 100,000 MHz")

@@ -1,0 +1,119 @@
+"""What the columns of site lists and demand tables are called, and finding them across a list and its second table."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ...core import InputError
+from ...storage import TableOptions, cell_place, find_column, numeric_column, read_table, require_column, source_name
+from ...storage.columns import listed, quoted
+
+Table = str | Path | pd.DataFrame
+
+# Each field's names, the most telling first. Case, spaces, underscores and brackets do not matter.
+COLUMN_NAMES: dict[str, tuple[str, ...]] = {
+    "cell": ("cell_id", "cell", "emetteur_id", "cell_name", "ecgi", "nci", "eci", "sector_id", "id"),
+    "latitude": ("latitude", "lat", "cell_lat", "latitude_dd", "latitude_deg", "lat_deg", "site_lat", "loc_y"),
+    "longitude": ("longitude", "lon", "lng", "long", "cell_lon", "longitude_dd", "longitude_deg", "lon_deg", "loc_x"),
+    "x": ("x", "x_m", "easting", "easting_m", "east_m"),
+    "y": ("y", "y_m", "northing", "northing_m", "north_m"),
+    "azimuth": ("azimuth", "azimuth_deg", "cell_az_deg", "azimut", "azimut_antenne", "az", "az_deg", "bearing"),
+    "height": ("height", "height_m", "antenna_height", "antenna_height_m", "htx", "altitude_antenne"),
+    "tilt": (
+        *("electrical_tilt", "electrical_tilt_deg", "electrical_downtilt", "e_tilt", "elec_tilt", "ret", "cell_el_deg"),
+        *("tilt", "tilt_deg", "downtilt", "downtilt_deg"),
+    ),
+    "mechanical_tilt": ("mechanical_tilt", "mechanical_tilt_deg", "mechanical_downtilt", "m_tilt", "mech_tilt"),
+    "min_tilt": ("min_tilt", "min_tilt_deg", "tilt_min", "tilt_min_deg", "min_electrical_tilt", "min_e_tilt"),
+    "max_tilt": ("max_tilt", "max_tilt_deg", "tilt_max", "tilt_max_deg", "max_electrical_tilt", "max_e_tilt"),
+    "locked": ("locked", "lock", "tilt_locked", "is_locked", "frozen"),
+    "power": ("power_dbm", "tx_power_dbm", "cell_txpwr_dbm", "power", "tx_power"),
+    "frequency": (
+        *("frequency_mhz", "freq_mhz", "carrier_mhz", "band_mhz", "cell_carrier_freq_mhz", "frequency_ghz", "freq_ghz"),
+        *("frequency", "freq", "band", "systeme_telecom"),
+    ),
+    "bandwidth": ("bandwidth_mhz", "bandwidth", "bw_mhz"),
+    "demand": ("demand", "traffic", "weight", "users", "demand_mbps", "traffic_mbps", "traffic_gb", "population"),
+}
+
+
+@dataclass
+class Fields:
+    """One or two tables whose rows line up, read by field."""
+
+    frames: list[pd.DataFrame]
+    mapping: Mapping[str, str]
+
+    def find(self, field: str) -> tuple[pd.DataFrame, str] | None:
+        """The second table overrides the first."""
+        names = (self.mapping[field],) if field in self.mapping else COLUMN_NAMES[field]
+        for frame in reversed(self.frames):
+            if (column := find_column(frame, *names)) is not None:
+                return frame, column
+        return None
+
+    def require(self, field: str) -> tuple[pd.DataFrame, str]:
+        if found := self.find(field):
+            return found
+        if field in self.mapping:
+            require_column(self.frames[0], self.mapping[field])
+        raise InputError(
+            f"{source_name(self.frames[0])} has no {field} column among {listed(self.frames[0].columns)}; "
+            f"call it {COLUMN_NAMES[field][0]!r}, or name it with `columns` ({field}=NAME)"
+        )
+
+    def numbers(self, field: str, low: float, high: float) -> np.ndarray:
+        return numeric_column(*self.require(field), low=low, high=high)
+
+    def optional_numbers(self, field: str, low: float, high: float) -> np.ndarray:
+        """NaN where the value or the whole column is absent."""
+        found = self.find(field)
+        if found is None:
+            return np.full(len(self.frames[0]), np.nan)
+        return numeric_column(*found, low=low, high=high, allow_missing=True)
+
+    def refuse(self, field: str, wrong: np.ndarray, complaint: str) -> None:
+        """Raise for the first row that is `wrong`, if any is."""
+        if wrong.any():
+            frame, column = self.require(field)
+            row = int(wrong.argmax())
+            value = "the empty value" if pd.isna(frame[column].iloc[row]) else quoted(frame[column].iloc[row])
+            raise InputError(f"{cell_place(frame, row, column)}: {value} {complaint}")
+
+    def identifiers(self) -> list[str]:
+        frame, column = self.require("cell")
+        names = frame[column].astype("str").str.strip()
+        self.refuse("cell", (frame[column].isna() | (names == "")).to_numpy(), "is no cell identifier; fill it in")
+        repeated = names.duplicated().to_numpy()
+        self.refuse("cell", repeated, "is repeated; give each cell one row, or name a unique column (cell=NAME)")
+        return names.tolist()
+
+
+def check_mapping(mapping: Mapping[str, str]) -> None:
+    for field in mapping:
+        if field not in COLUMN_NAMES:
+            nearest = difflib.get_close_matches(field, COLUMN_NAMES, n=1)
+            hint = f"did you mean {nearest[0]!r}?" if nearest else f"the fields are {', '.join(COLUMN_NAMES)}"
+            raise InputError(f"columns: {quoted(field)} is not a field of a site list; {hint}")
+
+
+def read_fields(source: Table, mapping: Mapping[str, str], options: TableOptions | None) -> Fields:
+    names = (mapping["cell"],) if "cell" in mapping else ()
+    frame = read_table(source, options, text_columns=(*names, *COLUMN_NAMES["cell"]))
+    if frame.empty:
+        raise InputError(f"{source_name(frame)} has no rows; give one for each cell or place")
+    return Fields([frame], mapping)
+
+
+def joined(sites: Fields, config: Fields) -> Fields:
+    """The site list with the second table's rows put in its order."""
+    wanted = sites.identifiers()
+    rows = pd.Index(config.identifiers()).get_indexer(pd.Index(wanted))
+    if (rows < 0).any():
+        absent = listed([name for name, row in zip(wanted, rows, strict=True) if row < 0], 3)
+        raise InputError(f"{source_name(config.frames[0])} has no row for {absent}; list every cell of the site list")
+    return Fields([sites.frames[0], config.frames[0].iloc[rows]], sites.mapping)

@@ -1,0 +1,246 @@
+"""Real site lists: from a table of cells to a layout, with a note of everything that had to be assumed."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from ...core import InputError
+from ...storage import TableOptions, column_key, source_name
+from ...storage.columns import listed, quoted
+from .layout import BANDWIDTH_MHZ, FREQUENCY_MHZ, FREQUENCY_RANGE_MHZ, MAX_CELLS, TILT_RANGE, Layout
+from .propagation import scenario_named
+from .site_columns import COLUMN_NAMES, Fields, Table, check_mapping, joined, read_fields
+from .traffic import Demand
+
+_EARTH_RADIUS_M = 6_371_000.0
+_WIDEST_M = 1_500_000.0  # from the centre; the flat map stretches distances there by 1.4%
+_DEMAND_RANGE_M = 10_000.0
+_ELECTRICAL_TILTS = (-10.0, 25.0)
+_YES, _NO = ("1", "1.0", "true", "yes", "y", "x", "locked"), ("0", "0.0", "false", "no", "n", "unlocked", "")
+_BAND_MHZ = {
+    1: 2100,
+    2: 1900,
+    3: 1800,
+    4: 2100,
+    5: 850,
+    7: 2600,
+    8: 900,
+    12: 700,
+    13: 750,
+    20: 800,
+    25: 1900,
+    28: 700,
+    38: 2600,
+    40: 2300,
+    41: 2500,
+    42: 3500,
+    48: 3600,
+    66: 2100,
+    71: 600,
+    77: 3700,
+    78: 3500,
+    79: 4700,
+}
+"""Common 3GPP bands, by their usual downlink names."""
+
+
+@dataclass(frozen=True, eq=False)
+class SiteList:
+    """A site list as read. It is small and picklable, and `Network.from_sites` draws networks from it."""
+
+    source: str
+    cell_ids: tuple[str, ...]
+    layout: Layout
+    tilts: np.ndarray
+    """Present electrical tilts; NaN where the list has none."""
+    coordinates: dict[str, np.ndarray]
+    """As the list gives them: latitude and longitude, or x and y."""
+    demand: Demand | None
+    notes: tuple[str, ...]
+    """What was assumed or set aside, for the user to read."""
+
+
+def read_sites(
+    source: Table,
+    *,
+    config: Table | None = None,
+    demand: Table | None = None,
+    columns: Mapping[str, str] | None = None,
+    scenario: str = "uma",
+    frequency_mhz: float | None = None,
+    table: TableOptions | None = None,
+) -> SiteList:
+    """Read a table with a row per cell. `config` adds columns by cell identifier; `demand` places the users.
+
+    `columns` maps fields to names that are not recognised. `frequency_mhz` is for cells that the list gives none.
+    """
+    defaults, mapping = scenario_named(scenario), dict(columns or {})
+    check_mapping(mapping)
+    fields = read_fields(source, mapping, table)
+    name, count = source_name(fields.frames[0]), len(fields.frames[0])
+    if count > MAX_CELLS:
+        raise InputError(f"{name} has {count:,} cells and the limit is {MAX_CELLS:,}; split it by region")
+    if config is not None:
+        fields = joined(fields, read_fields(config, mapping, table))
+    for field in mapping.keys() - {"demand"}:
+        fields.require(field)
+    notes = [note for frame in fields.frames for note in frame.attrs.get("notes", ())]
+
+    def filled(values: np.ndarray, what: str, default: float, unit: str) -> np.ndarray:
+        if gaps := int(np.isnan(values).sum()):
+            notes.append(f"No {what} for {_some(gaps, count)}: assumed {default:g} {unit}.")
+        return np.where(np.isnan(values), default, values)
+
+    coordinates = _coordinates(fields)
+    to_metres = _projection(coordinates)
+    positions = to_metres(coordinates)
+    stray = np.hypot(*positions.T) > _WIDEST_M
+    fields.refuse(
+        next(iter(coordinates)), stray, "puts the cell over 1,500 km from the rest; correct or split the list"
+    )
+    if len(np.unique(positions, axis=0)) > 3 and np.ptp(positions) < 10:
+        raise InputError(f"{name}: all sites lie within 10 m; if x and y are degrees, call them longitude and latitude")
+    tilts = fields.optional_numbers("tilt", *_ELECTRICAL_TILTS)
+    min_tilts, max_tilts = _limits(fields, tilts, notes)
+    frequencies = filled(_frequencies(fields), "frequency", frequency_mhz or FREQUENCY_MHZ, "MHz")
+    bandwidths = filled(fields.optional_numbers("bandwidth", 1, 400), "bandwidth", BANDWIDTH_MHZ, "MHz")
+    widest = pd.Series(bandwidths).groupby(frequencies).transform("max").to_numpy(copy=True)
+    if narrower := int((bandwidths < widest).sum()):
+        notes.append(f"A carrier has one bandwidth: {_some(narrower, count)} took the widest on their frequency.")
+    layout = Layout(
+        scenario=scenario,
+        positions=positions,
+        azimuths=fields.numbers("azimuth", -360, 360) % 360,
+        heights_m=filled(fields.optional_numbers("height", 2, 400), "height", defaults.height_m, "m"),
+        mechanical_tilts=filled(fields.optional_numbers("mechanical_tilt", -20, 30), "mechanical tilt", 0, "degrees"),
+        powers_dbm=filled(fields.optional_numbers("power", 0, 65), "power", defaults.power_dbm, "dBm"),
+        frequencies_mhz=frequencies,
+        bandwidths_mhz=widest,
+        min_tilts=min_tilts,
+        max_tilts=max_tilts,
+    )
+    if fields.find("cell"):
+        cell_ids = fields.identifiers()
+    else:
+        cell_ids = [str(number + 1) for number in range(count)]
+        notes.append("No cell identifiers: cells are numbered from 1 in the order of the list.")
+    if demand is None:
+        places = None
+        notes.append("No demand table: users are drawn in front of the antennas, with random hot spots.")
+    else:
+        places = _read_demand(read_fields(demand, {}, table), mapping, coordinates, positions, notes)
+    notes += _unread_columns(fields)
+    return SiteList(name, tuple(cell_ids), layout, tilts, coordinates, places, tuple(notes))
+
+
+def _some(cells: int, of: int) -> str:
+    return "any cell" if cells == of else f"{cells:,} of {of:,} cells"
+
+
+def _coordinates(fields: Fields, in_degrees: bool | None = None) -> dict[str, np.ndarray]:
+    if in_degrees is None:
+        in_degrees = "x" not in fields.mapping and bool(fields.find("latitude") or not fields.find("x"))
+    if in_degrees:
+        return {"latitude": fields.numbers("latitude", -90, 90), "longitude": fields.numbers("longitude", -180, 180)}
+    return {axis: fields.numbers(axis, -1e8, 1e8) for axis in ("x", "y")}
+
+
+def _projection(sites: dict[str, np.ndarray]) -> Callable[[dict[str, np.ndarray]], np.ndarray]:
+    """From coordinates to metres east and north of the sites' centre; stereographic, so angles are true."""
+    if "x" in sites:
+        return lambda places: np.column_stack([places[axis] - np.median(sites[axis]) for axis in ("x", "y")])
+    turn = np.radians(sites["longitude"])
+    middle, meridian = np.radians(np.median(sites["latitude"])), np.arctan2(*np.median([np.sin(turn), np.cos(turn)], 1))
+
+    def to_metres(places: dict[str, np.ndarray]) -> np.ndarray:
+        latitude, longitude = np.radians(places["latitude"]), np.radians(places["longitude"]) - meridian
+        along = np.cos(latitude) * np.cos(longitude)
+        scale = 2 * _EARTH_RADIUS_M / np.maximum(1 + np.sin(middle) * np.sin(latitude) + np.cos(middle) * along, 1e-9)
+        east, north = np.cos(latitude) * np.sin(longitude), np.cos(middle) * np.sin(latitude) - np.sin(middle) * along
+        return np.column_stack([east * scale, north * scale])
+
+    return to_metres
+
+
+def _limits(fields: Fields, tilts: np.ndarray, notes: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's range of tilts. A locked cell's range is its present tilt."""
+    low, high = (fields.optional_numbers(field, *_ELECTRICAL_TILTS) for field in ("min_tilt", "max_tilt"))
+    fields.refuse("min_tilt", low > high, "is above the cell's largest tilt; swap the limits")
+    fields.refuse("tilt", (tilts < low) | (tilts > high), "is outside the cell's own limits; correct one of them")
+    if gaps := int(np.isnan(tilts).sum()):
+        notes.append(f"No present tilt for {_some(gaps, len(tilts))}.")
+    if gaps := int(np.isnan(low + high).sum()):
+        notes.append(f"No tilt limits for {_some(gaps, len(tilts))}: assumed 0 to 15 degrees.")
+    low = np.where(np.isnan(low), np.fmin(np.fmin(tilts, high), TILT_RANGE[0]), low)
+    high = np.where(np.isnan(high), np.fmax(np.fmax(tilts, low), TILT_RANGE[1]), high)
+    if (found := fields.find("locked")) is None:
+        return low, high
+    frame, column = found
+    words = frame[column].astype("str").fillna("").str.strip().str.casefold()
+    fields.refuse("locked", ~words.isin(_YES + _NO).to_numpy(), "is neither yes nor no; write one of them")
+    locked = words.isin(_YES).to_numpy()
+    fields.refuse("locked", locked & np.isnan(tilts), "locks a cell that has no tilt; give its present tilt")
+    return np.where(locked, tilts, low), np.where(locked, tilts, high)
+
+
+def _frequencies(fields: Fields) -> np.ndarray:
+    if (found := fields.find("frequency")) is None:
+        return np.full(len(fields.frames[0]), np.nan)
+    frame, column = found
+    codes, labels = pd.factorize(frame[column])
+    mhz = np.array([_megahertz(str(label), column_key(column)) for label in labels] + [np.nan])[codes]
+    unreadable = (codes >= 0) & ~((mhz >= FREQUENCY_RANGE_MHZ[0]) & (mhz <= FREQUENCY_RANGE_MHZ[1]))
+    fields.refuse("frequency", unreadable, "is no known frequency or band; write it as 1800, 3.5 GHz or n78")
+    return mhz
+
+
+def _megahertz(label: str, column: str) -> float:
+    """Reads 1800, 3.5 GHz, n78, B3, L1800 and 5G NR 3500. NaN where the label holds no single frequency."""
+    text = re.sub(r"\b[2-6]g\b", "", label.casefold().replace(",", ".")).strip()
+    numbers = re.findall(r"-?\d+(?:\.\d+)?" if text.startswith("-") else r"\d+(?:\.\d+)?", text)
+    if len(numbers) != 1:
+        return np.nan
+    number = float(numbers[0])
+    if "ghz" in text or ("ghz" in column and "mhz" not in text):
+        return number * 1000
+    if number < FREQUENCY_RANGE_MHZ[0] and (column == "band" or re.search(r"\b(n|b|band ?)\d", text)):
+        return _BAND_MHZ.get(int(number), np.nan) if number.is_integer() else np.nan
+    return number
+
+
+def _read_demand(
+    fields: Fields, mapping: Mapping[str, str], sites: dict[str, np.ndarray], positions: np.ndarray, notes: list[str]
+) -> Demand:
+    frame, name = fields.frames[0], source_name(fields.frames[0])
+    known = {column_key(column) for column in frame.columns}
+    fields.mapping = {field: to for field, to in mapping.items() if field == "demand" or column_key(to) in known}
+    places = _projection(sites)(_coordinates(fields, in_degrees="latitude" in sites))
+    weights = fields.numbers("demand", 0, np.inf) if "demand" in mapping or fields.find("demand") else None
+    near = KDTree(positions).query(places, distance_upper_bound=_DEMAND_RANGE_M)[0] < np.inf
+    if not near.any() or (weights is not None and not weights[near].any()):
+        raise InputError(f"{name} has no demand within 10 km of a site; check that it uses the list's coordinates")
+    notes += frame.attrs.get("notes", ())
+    if not near.all():
+        notes.append(f"{name}: {int((~near).sum()):,} places over 10 km from every site are left out.")
+    if weights is None:
+        notes.append(f"{name} has no demand column: each row is one user.")
+    return Demand(places[near], None if weights is None else weights[near])
+
+
+def _unread_columns(fields: Fields) -> list[str]:
+    """Naming them lets a user spot a limit or a lock that went unrecognised."""
+    read = {found[1] for field in COLUMN_NAMES.keys() - {"demand"} if (found := fields.find(field))}
+    unread = dict.fromkeys(column for frame in fields.frames for column in frame.columns if column not in read)
+    for column in unread:
+        if re.search(r"lock|(min|max|limit).*tilt|tilt.*(min|max|limit)", column_key(column).replace("block", "")):
+            wanted = ("locked",) if "lock" in column_key(column) else ("min_tilt", "max_tilt")
+            if not all(map(fields.find, wanted)):
+                raise InputError(
+                    f"{source_name(fields.frames[0])}: column {quoted(column)} may restrict tilts but is not "
+                    f"recognised; name it with `columns` ({' or '.join(f'{to}=NAME' for to in wanted)}) or remove it"
+                )
+    return [f"Columns not used: {listed(unread)}."] if unread else []
