@@ -68,25 +68,38 @@ def require_column(frame: pd.DataFrame, *names: str) -> str:
     raise InputError(f"{source_name(frame)} has no column {quoted(names[0])}; {hint}")
 
 
+def refuse_if_doubtful(frame: pd.DataFrame, name: str) -> None:
+    """The reader leaves a column that it cannot settle as text, so that it stands in the way only when it is used."""
+    if doubt := frame.attrs.get("doubts", {}).get(name):
+        raise InputError(doubt)
+
+
+def refuse_cells(frame: pd.DataFrame, name: str, wrong: np.ndarray, complaint: str) -> None:
+    """If any row is `wrong`, raise for the first of them and count the rest."""
+    if wrong.any():
+        first, count = int(wrong.argmax()), int(wrong.sum())
+        value = frame[name].iloc[first]
+        others = f" ({count:,} such rows)" if count > 1 else ""
+        subject = "the value" if pd.isna(value) else quoted(value)
+        raise InputError(f"{cell_place(frame, first, name)}: {subject} {complaint}{others}")
+
+
 def numeric_column(
     frame: pd.DataFrame, name: str, *, low: float = -np.inf, high: float = np.inf, allow_missing: bool = False
 ) -> np.ndarray:
     """A column as finite float64 within `low` and `high`, or a refusal by row and column. Allowed gaps are NaN."""
     name = require_column(frame, name)
+    refuse_if_doubtful(frame, name)
     column = frame[name]
     readable = column if column.dtype.kind in "biuf" else pd.to_numeric(column.astype("str"), errors="coerce")
     values = pd.Series(readable).to_numpy(np.float64, na_value=np.nan)
+    if len(values) and np.isfinite(ends := [values.min(), values.max()]).all() and low <= ends[0] and ends[1] <= high:
+        return values
     missing = column.isna().to_numpy()
     limits = f"from {low:g} to {high:g}" if high < np.inf else f"of at least {low:g}"
-    for wrong, complaint in (
-        (np.isnan(values) & ~missing, "is not a number; correct it"),
-        (np.isinf(values), "is not finite; give a number"),
-        ((values < low) | (values > high), f"is out of range; give a number {limits}"),
-        (missing & (not allow_missing), "is missing; fill it in or remove the row"),
-    ):
-        if wrong.any():
-            first, count = int(wrong.argmax()), int(wrong.sum())
-            value = "the value" if missing[first] else quoted(column.iloc[first])
-            others = f" ({count:,} such rows)" if count > 1 else ""
-            raise InputError(f"{cell_place(frame, first, name)}: {value} {complaint}{others}")
+    refuse_cells(frame, name, np.isnan(values) & ~missing, "is not a number; correct it")
+    refuse_cells(frame, name, np.isinf(values), "is not finite; give a number")
+    refuse_cells(frame, name, (values < low) | (values > high), f"is out of range; give a number {limits}")
+    if not allow_missing:
+        refuse_cells(frame, name, missing, "is missing; fill it in or remove the row")
     return values

@@ -31,12 +31,8 @@ class LocalStore(Store):
             raise InputError(f"no permission to create {folder}; choose another storage path")
 
     def read(self, key: str) -> bytes:
-        try:
-            return self._path(key).read_bytes()
-        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
-            raise FileNotFoundError(self.locate(key)) from None
-        except OSError as error:
-            raise QtiltError(f"cannot read {self.locate(key)}: {error.strerror}") from None
+        with self._reading(key) as path:
+            return path.read_bytes()
 
     def write(self, key: str, data: bytes) -> None:
         with self._draft(key, data) as draft:
@@ -52,8 +48,9 @@ class LocalStore(Store):
             draft.replace(self._path(key))
         return True
 
-    def exists(self, key: str) -> bool:
-        return self._path(key).is_file()
+    def size(self, key: str) -> int:
+        with self._reading(key) as path:
+            return path.stat().st_size
 
     def delete(self, key: str) -> None:
         with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
@@ -68,6 +65,17 @@ class LocalStore(Store):
 
     def _path(self, key: str) -> Path:
         return Path(self.url, checked_key(key))
+
+    @contextmanager
+    def _reading(self, key: str) -> Generator[Path]:
+        try:
+            if not self._path(key).is_file():
+                raise FileNotFoundError(self.locate(key))
+            yield self._path(key)
+        except FileNotFoundError:
+            raise
+        except OSError as error:
+            raise QtiltError(f"cannot read {self.locate(key)}: {error.strerror}") from None
 
     @contextmanager
     def _draft(self, key: str, data: bytes) -> Generator[Path]:

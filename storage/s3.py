@@ -7,12 +7,15 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import boto3
 from botocore import exceptions as boto_errors
+from botocore.awsrequest import AWSPreparedRequest
 from botocore.config import Config
+from botocore.handlers import add_expect_header
 
 from ..core import InputError, QtiltError
 from .store import Store, checked_key
@@ -44,12 +47,24 @@ class S3Store(Store):
         self._ask(lambda s3: s3.list_objects_v2(Bucket=self.bucket, Prefix=self.prefix, MaxKeys=1), patient=False)
 
     def read(self, key: str) -> bytes:
-        return self._ask(lambda s3: s3.get_object(**self._address(key))["Body"].read(), key)
+        return self._ask(lambda s3: self._found(s3.get_object(**self._address(key)), key)["Body"].read(), key)
 
     def read_many(self, keys: Iterable[str]) -> builtins.list[bytes]:
+        s3 = self._ask(lambda s3: s3)
+
+        def fetch(key: str) -> bytes:
+            # A signed URL, sent on the client's own connections, takes under half the CPU time of `get_object`.
+            # Anything but plain success is left to `read`, which retries and explains.
+            with suppress(boto_errors.BotoCoreError):
+                url = s3.generate_presigned_url("get_object", self._address(key))
+                reply = s3._endpoint.http_session.send(AWSPreparedRequest("GET", url, {}, None, False))
+                if reply.status_code == 200 and reply.content:
+                    return reply.content
+            return self.read(key)
+
         pool = ThreadPoolExecutor(_CONNECTIONS)
         try:
-            return [*pool.map(self.read, keys)]
+            return [*pool.map(fetch, keys)]
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
@@ -63,12 +78,8 @@ class S3Store(Store):
             return False
         return True
 
-    def exists(self, key: str) -> bool:
-        try:
-            self._ask(lambda s3: s3.head_object(**self._address(key)), key)
-        except FileNotFoundError:
-            return False
-        return True
+    def size(self, key: str) -> int:
+        return self._found(self._ask(lambda s3: s3.head_object(**self._address(key)), key), key)["ContentLength"]
 
     def delete(self, key: str) -> None:
         self._ask(lambda s3: s3.delete_object(**self._address(key)), key)
@@ -85,6 +96,11 @@ class S3Store(Store):
 
     def _address(self, key: str) -> dict[str, str]:
         return {"Bucket": self.bucket, "Key": self.prefix + checked_key(key)}
+
+    def _found(self, reply: dict[str, Any], key: str) -> dict[str, Any]:
+        if reply.get("ETag") == '""':  # SeaweedFS answers for a folder as if it were an empty object.
+            raise FileNotFoundError(self.locate(key))
+        return reply
 
     def _ask(self, request: Callable[[Any], T], key: str = "", patient: bool = True) -> T:
         """Run a request, again and again through an outage. Errors are reworded: a server's own may quote a key."""
@@ -153,6 +169,7 @@ def _client(patient: bool) -> Any:
 def _cached_client(patient: bool, _process: int, _settings: frozenset[tuple[str, str]]) -> Any:
     """A forked process, or a notebook that has changed its AWS variables, gets a new client."""
     config = Config(
+        signature_version="s3v4",
         connect_timeout=CHECK_SECONDS,
         read_timeout=15 if patient else CHECK_SECONDS,
         retries={"total_max_attempts": 1},  # botocore counts attempts, and we promise seconds.
@@ -160,4 +177,7 @@ def _cached_client(patient: bool, _process: int, _settings: frozenset[tuple[str,
         request_checksum_calculation="when_required",  # Many S3-compatible servers reject the newer checksums.
         response_checksum_validation="when_required",
     )
-    return boto3.Session().client("s3", config=config)
+    s3 = boto3.Session().client("s3", config=config)
+    # "Expect: 100-continue" costs each write a round trip, and after an empty one the connection hangs.
+    s3.meta.events.unregister("before-call.s3", add_expect_header)
+    return s3

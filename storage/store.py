@@ -41,7 +41,8 @@ class Store(ABC):
         """Write only if the key is free. Of several racing callers, one gets True."""
 
     @abstractmethod
-    def exists(self, key: str) -> bool: ...
+    def size(self, key: str) -> int:
+        """In bytes. Raises `FileNotFoundError` if there is no such key."""
 
     @abstractmethod
     def delete(self, key: str) -> None:
@@ -50,6 +51,13 @@ class Store(ABC):
     @abstractmethod
     def list(self, prefix: str = "") -> builtins.list[str]:
         """Every key under the folder `prefix`, at any depth, sorted and ready for `read`."""
+
+    def exists(self, key: str) -> bool:
+        try:
+            self.size(key)
+        except FileNotFoundError:
+            return False
+        return True
 
     def read_many(self, keys: Iterable[str]) -> builtins.list[bytes]:
         return [self.read(key) for key in keys]

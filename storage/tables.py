@@ -18,7 +18,9 @@ def read_table(
 ) -> pd.DataFrame:
     """Columns of a file with no header are `column_1`, `column_2`, ... `text_columns` stay text, as written."""
     if isinstance(source, pd.DataFrame):
-        return source.reset_index(drop=True)
+        frame = source.reset_index(drop=True)
+        frame.attrs = {"has_header": True, "notes": [], "doubts": {}}
+        return frame
     store, key = open_parent(source)
     try:
         data = store.read(key)
@@ -36,7 +38,7 @@ def read_table(
         numbers = pd.to_numeric(frame[name].str.replace(",", "."), errors="coerce")
         if column_key(name) not in keep and numbers.count() == frame[name].count():
             frame[name] = numbers
-    frame.attrs = {"source": str(source), "first_row": 1 + header, "has_header": header, "notes": []}
+    frame.attrs = {"source": str(source), "first_row": 1 + header, "has_header": header, "notes": [], "doubts": {}}
     return frame
 
 

@@ -1,0 +1,61 @@
+"""A labelled table, split and ready for the search."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .encoder import TableEncoder
+
+Fold = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    x: pd.DataFrame
+    """The feature columns, before imputing, encoding and scaling."""
+    y: np.ndarray
+    """Positions in `Dataset.classes`."""
+    groups: np.ndarray | None
+    """Each row's value in the column that the split went by."""
+    rows: np.ndarray
+    """Each row's number in its file, as an editor shows it."""
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    train: Part
+    validation: Part
+    test: Part
+    label: str
+    classes: list[Any]
+    """The labels as the user wrote them, sorted."""
+    split: str
+    """Completes "Rows were split ...", as in "by network"."""
+    notes: list[str]
+    """What was set aside, filled in or assumed. Plain text for the user."""
+    fingerprint: str
+    """Changes with the features, the labels or the split, and not with the file's name or format."""
+    folds: list[Fold] | None
+    """For small tables, (train, validation) positions in the training rows followed by the validation rows."""
+
+    @property
+    def encoder(self) -> TableEncoder:
+        """A new, unfitted encoder."""
+        return TableEncoder()
+
+
+def balanced_subsample(y: np.ndarray, rows: int, seed: int) -> np.ndarray:
+    """Sorted positions of `rows` rows, or of all if there are fewer, as evenly spread over the classes as they allow."""
+    rng = np.random.default_rng(seed)
+    members = sorted((np.flatnonzero(y == value) for value in np.unique(y)), key=len)
+    chosen = []
+    for done, positions in enumerate(members):
+        count = min(len(positions), rows // (len(members) - done))
+        chosen.append(rng.choice(positions, count, replace=False))
+        rows -= count
+    return np.sort(np.concatenate(chosen))
