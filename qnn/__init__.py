@@ -1,0 +1,55 @@
+"""Quantum models: circuit designs, two engines, training, diagnostics and the quantum-kernel SVM."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .aer import check_on_aer
+    from .aer_simulator import aer_devices
+    from .classifier import QNNClassifier
+    from .design import Design
+    from .diagnostics import entangling_capability, expressibility, gradient_variance, plateau_scan
+    from .hardware import noisy_accuracy, transpiled_size
+    from .kernels import FeatureMap
+    from .qsvc import QSVC
+
+__all__ = [
+    "QSVC",
+    "Design",
+    "FeatureMap",
+    "QNNClassifier",
+    "aer_devices",
+    "check_on_aer",
+    "entangling_capability",
+    "expressibility",
+    "gradient_variance",
+    "noisy_accuracy",
+    "plateau_scan",
+    "transpiled_size",
+]
+
+# Each name loads on first use, so a `Design` needs no torch, and training needs no Qiskit.
+_MODULES = {
+    "QSVC": "qsvc",
+    "Design": "design",
+    "FeatureMap": "kernels",
+    "QNNClassifier": "classifier",
+    "aer_devices": "aer_simulator",
+    "check_on_aer": "aer",
+    "entangling_capability": "diagnostics",
+    "expressibility": "diagnostics",
+    "gradient_variance": "diagnostics",
+    "noisy_accuracy": "hardware",
+    "plateau_scan": "diagnostics",
+    "transpiled_size": "hardware",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,208 @@
+"""What all model families share: checked options and rows, labels, probabilities and saved state."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from scipy.optimize import minimize_scalar
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ..core import InputError, State, TrainingCallback
+
+Floats = NDArray[np.float64]
+Codes = NDArray[np.intp]
+Rows = tuple[Floats, Codes]
+"""Features, (rows, features), and each row's index into `classes_`."""
+
+CALIBRATION_ROWS, CALIBRATION_FOLDS = 600, 3
+
+
+def require_choice(name: str, value: object, choices: Collection[object]) -> None:
+    if value not in list(choices):
+        raise InputError(f"{name}={value!r}: use one of {', '.join(map(repr, choices))}")
+
+
+def require_count(name: str, value: object, low: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < low:
+        raise InputError(f"{name}={value!r}: use a whole number of at least {low}")
+
+
+def require_positive(name: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
+        raise InputError(f"{name}={value!r}: use a positive number")
+
+
+def choose_device(device: str) -> str:
+    """Where torch is to run. A GPU that was asked for is never replaced by the CPU."""
+    require_choice("device", device, ("auto", "cpu", "cuda"))
+    if device == "cuda" and not torch.cuda.is_available():
+        raise InputError("device='cuda': torch sees no GPU here. Install a CUDA build of torch, or use device='cpu'")
+    return "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
+
+
+def count_logits(classes: int) -> int:
+    """Two classes need only one score."""
+    return 1 if classes == 2 else classes
+
+
+def log_probabilities(logits: Floats) -> Floats:
+    """(rows, logits) to (rows, classes). A single logit is the second class's log-odds."""
+    if logits.shape[1] == 1:
+        return -np.logaddexp(0, logits * [1, -1])
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+
+
+def grade(logits: Floats, codes: Codes) -> tuple[float, float]:
+    """Brier score and accuracy. The first ranks models: it is smoother than accuracy, and bounded unlike log loss."""
+    errors = np.exp(log_probabilities(logits))
+    accuracy = np.mean(errors.argmax(axis=1) == codes)
+    errors[np.arange(len(codes)), codes] -= 1
+    return float(np.square(errors).sum(axis=1).mean()), float(accuracy)
+
+
+def standardiser(x: Floats) -> tuple[Floats, Floats]:
+    """Each column's mean and deviation, with 1 for a constant column."""
+    scaler = StandardScaler().fit(x)
+    return np.asarray(scaler.mean_), np.asarray(scaler.scale_)
+
+
+def interleave_classes(codes: Codes, rng: np.random.Generator) -> Codes:
+    """Row numbers in a random order, of which every long enough prefix has all classes in their usual shares."""
+    order = rng.permutation(len(codes))
+    places = np.empty(len(codes))
+    for code in np.unique(codes):
+        members = codes[order] == code
+        places[members] = np.arange(members.sum()) / members.sum()
+    return order[np.argsort(places, kind="stable")]
+
+
+def svm_sharpness(svm: SVC, x: Floats, codes: Codes) -> float:
+    """The factor that turns an SVM's scores into logits, fitted on held-out folds. It never changes a prediction.
+
+    `x` holds rows in random order, or their kernel if `svm` takes a precomputed one.
+    """
+    rows = np.argsort(codes[:CALIBRATION_ROWS], kind="stable")
+    scores, truth = [], []
+    for fold in range(CALIBRATION_FOLDS):
+        held = rows[fold::CALIBRATION_FOLDS]
+        kept = np.setdiff1d(rows, held)
+        if len(held) and len(np.unique(codes[kept])) > codes.max():
+            columns = kept if svm.get_params()["kernel"] == "precomputed" else slice(None)
+            fitted: Any = clone(svm)
+            fitted.fit(x[kept][:, columns], codes[kept])
+            scores.append(fitted.decision_function(x[held][:, columns]).reshape(len(held), -1))
+            truth.append(codes[held])
+    if not scores:
+        return 1.0
+    held_scores, hits = np.concatenate(scores), np.eye(codes.max() + 1)[np.concatenate(truth)]
+    # Smoothed as in Platt scaling, so that separable rows do not give certainty.
+    targets = (hits * len(hits) + 1) / (len(hits) + hits.shape[1])
+    best: Any = minimize_scalar(
+        lambda log_factor: -(targets * log_probabilities(np.exp(log_factor) * held_scores)).sum(),
+        bounds=(-4, 4),
+        method="bounded",
+    )
+    return float(np.exp(best.x))
+
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    """A scikit-learn classifier. Subclasses supply `_fit` and `_logits`."""
+
+    classes_: NDArray[Any]
+    n_features_in_: int
+    num_parameters_: int
+    """How many fitted numbers can change a prediction, standardisation aside."""
+
+    def _fit(self, training: Rows, validation: Rows | None, callback: TrainingCallback | None) -> None:
+        raise NotImplementedError
+
+    def _logits(self, x: Floats) -> Floats:
+        raise NotImplementedError
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        validation: tuple[ArrayLike, ArrayLike] | None = None,
+        callback: TrainingCallback | None = None,
+    ) -> Self:
+        """Train on X, (rows, features), and labels y, (rows,).
+
+        Models that train in steps keep the weights that score best on `validation`, and tell `callback` of each step.
+        """
+        x, labels = self._validate(X, y=y, reset=True)
+        check_classification_targets(labels)
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise InputError(f"y holds only one class, {self.classes_.tolist()[0]!r}: a classifier needs two or more")
+        self._fit((x, codes), None if validation is None else self._coded(*validation), callback)
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """(rows, classes), in the order of `classes_`."""
+        return np.exp(log_probabilities(self._logits(self._rows(X))))
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        codes = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[codes]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "num_parameters_")
+
+    def _validate(self, X: Any, **options: Any) -> Any:
+        return validate_data(self, X, dtype=np.float64, **options)
+
+    def _rows(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        return self._validate(X, reset=False)
+
+    def _coded(self, X: ArrayLike, y: ArrayLike) -> Rows:
+        x, labels = self._validate(X, y=y, reset=False)
+        if unknown := set(labels.tolist()).difference(self.classes_.tolist()):
+            raise InputError(f"label {unknown.pop()!r} is in no training row: use only {self.classes_.tolist()}")
+        return x, np.searchsorted(self.classes_, labels)
+
+    def _generator(self) -> np.random.Generator:
+        return np.random.default_rng(check_random_state(self.get_params()["random_state"]).randint(2**31 - 1))
+
+
+class SavableClassifier(Classifier):
+    """A classifier that round-trips as JSON plus arrays."""
+
+    _saved: ClassVar[tuple[str, ...]]
+    """The fitted attributes that are particular to the family."""
+
+    def to_state(self) -> State:
+        """Options and fitted values, for `core.dump_state`. The device is left for the loading machine to choose."""
+        check_is_fitted(self)
+        options = self.get_params()
+        options.pop("device", None)
+        if isinstance(options.get("random_state"), np.random.RandomState):
+            del options["random_state"]
+        if not isinstance(options.get("noise"), Real | dict | None):
+            raise InputError("noise is a NoiseModel, which cannot be saved: call set_params(noise=None) first")
+        return {
+            "options": options,
+            "classes": self.classes_.tolist(),
+            "feature_names": list(getattr(self, "feature_names_in_", [])),
+            "fitted": {name: getattr(self, name) for name in ("n_features_in_", "num_parameters_", *self._saved)},
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        model = cls(**state["options"])
+        model.classes_ = np.array(state["classes"])
+        if state["feature_names"]:
+            vars(model)["feature_names_in_"] = np.array(state["feature_names"], dtype=object)
+        for name in ("n_features_in_", "num_parameters_", *cls._saved):
+            setattr(model, name, state["fitted"][name])
+        return model

@@ -1,0 +1,154 @@
+"""A multi-layer perceptron on torch, for CPU or CUDA."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch.optim.adam import adam
+
+from ..core import InputError, TrainingCallback, TrainingStep
+from .estimator import (
+    Floats,
+    Rows,
+    SavableClassifier,
+    choose_device,
+    count_logits,
+    grade,
+    require_count,
+    require_positive,
+    standardiser,
+)
+
+Layers = list[tuple[torch.Tensor, torch.Tensor]]
+"""Each layer's matrix, (inputs, outputs), and bias: views of one flat vector, so that an update is one kernel."""
+
+CHECKPOINTS = 20
+WEIGHT_PRIOR = 0.05
+"""The L2 penalty on the summed loss, so that it fades as rows grow."""
+
+
+def _layers(flat: torch.Tensor, widths: Sequence[int]) -> Layers:
+    shapes = list(pairwise(widths))
+    blocks = flat.split([(inputs + 1) * outputs for inputs, outputs in shapes])
+    matrices = [block.view(-1, outputs) for block, (_, outputs) in zip(blocks, shapes, strict=True)]
+    return [(matrix[:-1], matrix[-1]) for matrix in matrices]
+
+
+def _activations(layers: Layers, x: torch.Tensor) -> list[torch.Tensor]:
+    """The input, each hidden layer's output, and the logits."""
+    values = [x]
+    for depth, (matrix, bias) in enumerate(layers, 1):
+        value = torch.addmm(bias, values[-1], matrix)
+        values.append(value.relu_() if depth < len(layers) else value)
+    return values
+
+
+def _backpropagate(layers: Layers, slopes: Layers, x: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    """Write the mean cross-entropy's gradient into `slopes` and return the logits. Autograd would double the time."""
+    *inputs, logits = _activations(layers, x)
+    error = (logits.sigmoid() if logits.shape[1] == 1 else logits.softmax(1)).sub_(targets).div_(len(x))
+    for depth in reversed(range(len(layers))):
+        torch.mm(inputs[depth].T, error, out=slopes[depth][0])
+        torch.sum(error, 0, out=slopes[depth][1])
+        if depth:
+            error = torch.mm(error, layers[depth][0].T).mul_(inputs[depth].sign())
+    return logits
+
+
+def _loss(logits: torch.Tensor, targets: torch.Tensor) -> float:
+    if logits.shape[1] == 1:
+        return torch.nn.functional.binary_cross_entropy_with_logits(logits, targets).item()
+    return torch.nn.functional.cross_entropy(logits, targets).item()
+
+
+class MLPClassifier(SavableClassifier):
+    """ReLU layers of the widths in `hidden`, on standardised features.
+
+    It takes `steps` Adam steps on batches of about `batch_size` rows, while the rate falls from `learning_rate` to
+    zero along a cosine. `device` is "auto", "cpu" or "cuda", and `device_` is where it trained.
+    """
+
+    _saved = ("mean_", "scale_", "weights_", "widths_", "device_")
+
+    def __init__(
+        self,
+        hidden: Sequence[int] = (100,),
+        learning_rate: float = 0.02,
+        steps: int = 3000,
+        batch_size: int = 256,
+        device: str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.hidden = hidden
+        self.learning_rate = learning_rate
+        self.steps = steps
+        self.batch_size = batch_size
+        self.device = device
+        self.random_state = random_state
+
+    def count_parameters(self, features: int, classes: int) -> int:
+        return sum((inputs + 1) * outputs for inputs, outputs in pairwise(self._widths(features, classes)))
+
+    def _widths(self, features: int, classes: int) -> list[int]:
+        if not isinstance(self.hidden, tuple | list):
+            raise InputError(f"hidden={self.hidden!r}: give one width for each layer, such as (100,)")
+        for width in self.hidden:
+            require_count("hidden", width)
+        return [features, *map(int, self.hidden), count_logits(classes)]
+
+    def _fit(self, training: Rows, validation: Rows | None, callback: TrainingCallback | None) -> None:
+        require_positive("learning_rate", self.learning_rate)
+        require_count("steps", self.steps)
+        require_count("batch_size", self.batch_size)
+        features, classes = self.n_features_in_, len(self.classes_)
+        self.widths_, self.device_ = self._widths(features, classes), choose_device(self.device)
+        self.mean_, self.scale_ = standardiser(training[0])
+        self.weights_ = self._train(training, validation, callback).cpu().numpy()
+        self.num_parameters_ = self.count_parameters(features, classes)
+
+    def _train(self, training: Rows, validation: Rows | None, callback: TrainingCallback | None) -> torch.Tensor:
+        def tensor(values: Floats) -> torch.Tensor:
+            return torch.tensor(values, dtype=torch.float32, device=self.device_)
+
+        rng = self._generator()
+        x = tensor((training[0] - self.mean_) / self.scale_)
+        targets = tensor(np.eye(len(self.classes_))[training[1], -self.widths_[-1] :])
+        held = tensor((validation[0] - self.mean_) / self.scale_) if validation else x
+        draws = [rng.uniform(-1, 1, (n + 1) * width) / math.sqrt(n) for n, width in pairwise(self.widths_)]
+        weights = tensor(np.concatenate(draws))
+        gradient, mean, square = (torch.zeros_like(weights) for _ in range(3))
+        count = weights.new_zeros(())
+        layers, slopes = _layers(weights, self.widths_), _layers(gradient, self.widths_)
+        best, best_score, best_accuracy = weights, math.inf, None
+        batches: list[torch.Tensor] = []
+
+        for step in range(1, self.steps + 1):
+            if not batches:
+                order = torch.from_numpy(rng.permutation(len(x))).to(self.device_)
+                batches = list(order.tensor_split(math.ceil(len(x) / self.batch_size)))
+            rows = batches.pop()
+            batch_targets = targets.index_select(0, rows)
+            logits = _backpropagate(layers, slopes, x.index_select(0, rows), batch_targets)
+            rate = self.learning_rate * (1 + math.cos(math.pi * (step - 1) / self.steps)) / 2
+            # The functional form: torch.optim.Adam takes seconds to import the compiler on first use.
+            adam(
+                [weights], [gradient], [mean], [square], [], [count], fused=True, amsgrad=False, maximize=False,
+                lr=rate, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=WEIGHT_PRIOR / len(x),
+            )  # fmt: skip
+            due = step * CHECKPOINTS // self.steps > (step - 1) * CHECKPOINTS // self.steps
+            if validation and due:
+                score, accuracy = grade(_activations(layers, held)[-1].cpu().double().numpy(), validation[1])
+                if score < best_score:
+                    best, best_score, best_accuracy = weights.clone(), score, accuracy
+            if callback:
+                tenth = step * 10 // self.steps > (step - 1) * 10 // self.steps
+                loss, norm = _loss(logits, batch_targets), gradient.norm().item()
+                callback(TrainingStep(step / self.steps, loss, 0, norm, best_accuracy if tenth else None))
+        return best
+
+    def _logits(self, x: Floats) -> Floats:
+        layers = _layers(torch.tensor(self.weights_, dtype=torch.float64), self.widths_)
+        return _activations(layers, torch.from_numpy((x - self.mean_) / self.scale_))[-1].numpy()

@@ -1,0 +1,105 @@
+"""scikit-learn's logistic regression, RBF SVM and boosted trees, on standardised rows and with their sizes counted."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import SVC
+
+from ..core import TrainingCallback
+from .estimator import (
+    Classifier,
+    Floats,
+    Rows,
+    SavableClassifier,
+    count_logits,
+    interleave_classes,
+    require_count,
+    require_positive,
+    standardiser,
+    svm_sharpness,
+)
+
+
+class LogisticClassifier(SavableClassifier):
+    """Logistic regression. `C` is the inverse strength of its L2 penalty."""
+
+    _saved = ("mean_", "scale_", "coef_", "intercept_")
+
+    def __init__(self, C: float = 1.0) -> None:
+        self.C = C
+
+    def count_parameters(self, features: int, classes: int) -> int:
+        return (features + 1) * count_logits(classes)
+
+    def _fit(self, training: Rows, validation: Rows | None, callback: TrainingCallback | None) -> None:
+        require_positive("C", self.C)
+        x, codes = training
+        self.mean_, self.scale_ = standardiser(x)
+        fitted = LogisticRegression(C=self.C, max_iter=2000).fit((x - self.mean_) / self.scale_, codes)
+        self.coef_, self.intercept_ = np.asarray(fitted.coef_), np.asarray(fitted.intercept_)
+        self.num_parameters_ = self.count_parameters(x.shape[1], len(self.classes_))
+
+    def _logits(self, x: Floats) -> Floats:
+        return (x - self.mean_) / self.scale_ @ self.coef_.T + self.intercept_
+
+
+class RbfSVC(Classifier):
+    """A support vector machine with a Gaussian kernel.
+
+    `gamma` applies to standardised features, and "scale" means 1 / features. Past `max_rows` it trains on a
+    stratified sample, whose size is `rows_used_`.
+    """
+
+    def __init__(
+        self, C: float = 1.0, gamma: float | str = "scale", max_rows: int = 10_000, random_state: Any = 0
+    ) -> None:
+        self.C = C
+        self.gamma = gamma
+        self.max_rows = max_rows
+        self.random_state = random_state
+
+    def _fit(self, training: Rows, validation: Rows | None, callback: TrainingCallback | None) -> None:
+        require_positive("C", self.C)
+        require_count("max_rows", self.max_rows, len(self.classes_))
+        if self.gamma != "scale":
+            require_positive("gamma", self.gamma)
+        x, codes = training
+        self.mean_, self.scale_ = standardiser(x)
+        rows = interleave_classes(codes, self._generator())[: self.max_rows]
+        x, codes = (x[rows] - self.mean_) / self.scale_, codes[rows]
+        self.svm_: Any = SVC(C=self.C).set_params(gamma=self.gamma).fit(x, codes)
+        self.sharpness_ = svm_sharpness(self.svm_, x, codes)
+        self.rows_used_ = len(rows)
+        self.num_parameters_ = self.svm_.support_vectors_.size + self.svm_.dual_coef_.size + self.svm_.intercept_.size
+
+    def _logits(self, x: Floats) -> Floats:
+        return self.sharpness_ * self.svm_.decision_function((x - self.mean_) / self.scale_).reshape(len(x), -1)
+
+
+class BoostedTrees(Classifier):
+    """Histogram gradient boosting: `max_iter` rounds of trees with at most `max_leaf_nodes` leaves."""
+
+    def __init__(
+        self, max_leaf_nodes: int = 31, max_iter: int = 200, learning_rate: float = 0.1, random_state: Any = 0
+    ) -> None:
+        self.max_leaf_nodes = max_leaf_nodes
+        self.max_iter = max_iter
+        self.learning_rate = learning_rate
+        self.random_state = random_state
+
+    def _fit(self, training: Rows, validation: Rows | None, callback: TrainingCallback | None) -> None:
+        require_count("max_leaf_nodes", self.max_leaf_nodes, 2)
+        require_count("max_iter", self.max_iter)
+        require_positive("learning_rate", self.learning_rate)
+        x, codes = training
+        # The usual 20 rows a leaf would leave a small table with hardly a split.
+        leaf_rows = int(np.clip(len(x) // 25, 1, 20))
+        options: dict[str, Any] = self.get_params() | {"min_samples_leaf": leaf_rows, "early_stopping": False}
+        self.trees_: Any = HistGradientBoostingClassifier(**options).fit(x, codes)
+        # scikit-learn has no public way to the trees.
+        self.num_parameters_ = sum(len(tree.nodes) for trees in self.trees_._predictors for tree in trees)
+
+    def _logits(self, x: Floats) -> Floats:
+        return self.trees_.decision_function(x).reshape(len(x), -1)

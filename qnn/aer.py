@@ -1,0 +1,71 @@
+"""The Aer engine: a design on Qiskit Aer, as a differentiable function of its weights."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from ..core import InputError
+from .aer_rows import RowRoute
+from .aer_simulator import WIDEST_STATE_VECTOR, Simulator
+from .aer_stacked import StackedRoute
+from .objective import read_out
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from .classifier import QNNClassifier
+    from .design import Design
+    from .estimator import Floats
+
+
+class _Expectations(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, route: RowRoute | StackedRoute, weights: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+        ctx.route = route
+        ctx.save_for_backward(weights, x)
+        return torch.from_numpy(route.expect(weights.detach().numpy(), x.detach().numpy()))
+
+    @staticmethod
+    def backward(ctx: Any, *pulls: torch.Tensor) -> tuple[None, torch.Tensor, torch.Tensor]:
+        arrays = (tensor.detach().numpy() for tensor in (*ctx.saved_tensors, *pulls))
+        weight_slopes, x_slopes = ctx.route.slopes(*arrays, of_x=ctx.needs_input_grad[2])
+        return None, torch.from_numpy(weight_slopes), torch.from_numpy(x_slopes)
+
+
+class AerForward:
+    def __init__(self, route: RowRoute | StackedRoute, x: Floats) -> None:
+        self._route, self._x = route, torch.tensor(x)
+        self.route, self.device = route.name, route.simulator.device
+
+    def __call__(self, weights: torch.Tensor, rows: slice | None = None) -> torch.Tensor:
+        design, weights = self._route.design, torch.as_tensor(weights)
+        if weights.shape[-1:] != (design.num_weights,):
+            raise InputError(f"weights has shape {tuple(weights.shape)}: {design.name} needs {design.num_weights}")
+        if weights.ndim > 1:
+            return torch.stack([self(one, rows) for one in weights])
+        doubles, x = weights.cpu().double(), self._x[rows or slice(None)]
+        if design.trained_scales:
+            centres = torch.from_numpy(design.angle_centres)
+            x = centres + doubles[-design.features :] * (x - centres)
+        outputs: Any = _Expectations.apply(self._route, doubles, x)
+        return outputs.to(weights.device, torch.promote_types(weights.dtype, torch.float32))
+
+
+def bind_aer(
+    design: Design, x: Floats, device: str, shots: int | None = None, noise: Any = None, seed: int | None = None
+) -> AerForward:
+    """Exact unless `shots` or `noise` is given. Noise alone implies 1,024 shots. `seed` fixes the samples."""
+    simulator = Simulator(design.num_qubits, device, shots, noise, seed)
+    by_row = simulator.shots or design.num_qubits > WIDEST_STATE_VECTOR
+    return AerForward((RowRoute if by_row else StackedRoute)(design, simulator), x)
+
+
+def check_on_aer(model: QNNClassifier, X: ArrayLike, device: str = "auto") -> dict[str, Any]:
+    """Compare the fused engine's read-outs with those of the whole circuit, run on Aer for each row of X."""
+    angles, design = model.angles(X), model.design_
+    on_aer = AerForward(RowRoute(design, Simulator(design.num_qubits, device)), angles)
+    differences = read_out(on_aer, model.weights_) - read_out(design.bind(angles), model.weights_)
+    return {"rows": len(angles), "max_difference": float(np.abs(differences).max()), "device": on_aer.device}

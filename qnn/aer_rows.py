@@ -1,0 +1,104 @@
+"""A design on Aer as hardware would run it: a circuit for each row, and slopes by parameter shift."""
+
+import math
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from qiskit import ClassicalRegister, QuantumCircuit
+from qiskit.circuit import ParameterVector
+from qiskit.quantum_info import Pauli
+from qiskit_aer.library import SaveExpectationValue
+
+from .aer_simulator import Simulator, append_gates
+from .design import Design
+from .estimator import Floats
+from .gates import Gate, Observable
+
+ROWS_PER_RUN = 1024
+SHIFT_RULES = {
+    1: [(math.pi / 2, 0.5)],
+    2: [(math.pi / 2, (2 + math.sqrt(2)) / 8), (3 * math.pi / 2, -(2 - math.sqrt(2)) / 8)],
+}
+"""By a rotation's wire count, (shift, factor) terms: the slope sums factor * (f(a + shift) - f(a - shift))."""
+
+
+class RowRoute:
+    """Exact, with shots, or with noise, as the simulator is set up."""
+
+    def __init__(self, design: Design, simulator: Simulator) -> None:
+        self.design, self.simulator = design, simulator
+        self.name = "aer noise" if simulator.noise else "aer shots" if simulator.shots else "aer rows"
+        self._features = [gate.feature for gate in design.gates if gate.feature is not None]
+        self._inputs = ParameterVector("x", len(self._features))
+        self._bases = [list(group) for _, group in groupby(design.observables, lambda string: string.paulis[0])]
+
+    def expect(self, weights: Floats, x: Floats) -> Floats:
+        return self._expect(weights, x[:, self._features])
+
+    def slopes(self, weights: Floats, x: Floats, pull: Floats, of_x: bool) -> tuple[Floats, Floats]:
+        uploads, weight_slopes, x_slopes = x[:, self._features], np.zeros_like(weights), np.zeros_like(x)
+
+        def slope(gate: Gate, weight_step: Any, upload_step: Any) -> Floats:
+            total = np.zeros(len(x))
+            for shift, factor in SHIFT_RULES[len(gate.wires)]:
+                for side in (shift, -shift):
+                    outputs = self._expect(weights + side * weight_step, uploads + side * upload_step)
+                    total += np.sign(side) * factor * (outputs * pull).sum(axis=1)
+            return total
+
+        for gate in self.design.live_gates:
+            if gate.weight is not None:
+                weight_slopes[gate.weight] = slope(gate, np.arange(len(weights)) == gate.weight, 0).sum()
+        if of_x:
+            for column, gate in enumerate(gate for gate in self.design.gates if gate.feature is not None):
+                x_slopes[:, gate.feature] += slope(gate, 0, np.arange(len(self._features)) == column)
+        return weight_slopes, x_slopes
+
+    def _expect(self, weights: Floats, uploads: Floats) -> Floats:
+        """`uploads` has a column for each gate of the encoding, so that a repeated feature can be shifted in one."""
+        circuit = append_gates(QuantumCircuit(self.design.num_qubits), self.design.gates, weights, self._inputs)
+        circuits = self._measuring(circuit) if self.simulator.shots else [self._saving(circuit)]
+        outputs = np.empty((len(uploads), self.design.num_outputs))
+        for start in range(0, len(uploads), ROWS_PER_RUN):
+            block = uploads[start : start + ROWS_PER_RUN]
+            results = self.simulator.run(circuits, dict(zip(self._inputs, block.T.tolist(), strict=True)))
+            for row in range(len(block)):
+                outputs[start + row] = self._read(results[row :: len(block)])
+        return outputs
+
+    def _saving(self, circuit: QuantumCircuit) -> QuantumCircuit:
+        circuit = self.simulator.translate(circuit)
+        for output, (paulis, wires) in enumerate(self.design.observables):
+            circuit.append(SaveExpectationValue(Pauli(paulis[::-1]), label=f"output{output}"), wires)
+        return circuit
+
+    def _measuring(self, circuit: QuantumCircuit) -> list[QuantumCircuit]:
+        circuits = []
+        for observables in self._bases:
+            measured, pauli = circuit.copy(), observables[0].paulis[0]
+            wires = sorted({wire for observable in observables for wire in observable.wires})
+            measured.add_register(ClassicalRegister(circuit.num_qubits))
+            if pauli == "Y":
+                measured.sdg(wires)
+            if pauli != "Z":
+                measured.h(wires)
+            measured.measure(wires, wires)
+            circuits.append(self.simulator.translate(measured))
+        return circuits
+
+    def _read(self, results: list[dict[str, Any]]) -> list[float]:
+        """One row's read-outs, from its result in each basis."""
+        if not self.simulator.shots:
+            return [results[0][f"output{output}"] for output in range(self.design.num_outputs)]
+        return [
+            _mean_parity(result["counts"], observable)
+            for result, observables in zip(results, self._bases, strict=True)
+            for observable in observables
+        ]
+
+
+def _mean_parity(counts: dict[str, int], observable: Observable) -> float:
+    mask = sum(1 << wire for wire in observable.wires)
+    odd = sum(count for bits, count in counts.items() if (int(bits, 16) & mask).bit_count() & 1)
+    return 1 - 2 * odd / sum(counts.values())

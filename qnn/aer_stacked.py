@@ -1,0 +1,137 @@
+"""Exact outputs and slopes on Aer, for many rows in one run.
+
+Trainable gates are the same for every row, so the rows' states are stacked into one state vector, with extra qubits as
+the row number. Where rows outnumber amplitudes the basis is stacked instead, which gives the unitary. Slopes come from
+one run backwards, with the states and their adjoints side by side. Only encodings, which differ by row, are NumPy's.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.quantum_info import SparsePauliOp
+from qiskit_aer.library import SaveExpectationValue, SaveStatevector, SetStatevector
+
+from .aer_simulator import Simulator, append_gates
+from .design import Design
+from .estimator import Floats
+from .gates import ROTATION_AXES, Gate
+from .states import States, apply_gate, rotation_slopes, widen
+
+WIDEST_UNITARY = 10
+
+
+class StackedRoute:
+    name = "aer stacked"
+
+    def __init__(self, design: Design, simulator: Simulator) -> None:
+        self.design, self.simulator = design, simulator
+        self._size = 2**design.num_qubits
+        self._stretches = [list(run) for _, run in groupby(design.live_gates, lambda gate: gate.feature is None)]
+        # One unitary serves as many rows as fit in memory. Stacked rows are fastest while they fit in cache.
+        self._block_rows = max(1, (2**22 if design.num_qubits <= WIDEST_UNITARY else 2**16) // self._size)
+        self._probes: dict[tuple[str, int | None], SaveExpectationValue] = {}
+
+    def expect(self, weights: Floats, x: Floats) -> Floats:
+        outputs = np.empty((len(x), self.design.num_outputs))
+        for rows in self._blocks(x):
+            states = self._evolve(weights, x[rows])
+            for flipped, columns, phases in self._paulis:
+                outputs[rows, columns] = (states.conj() * states[:, flipped] @ phases).real
+        return outputs
+
+    def slopes(self, weights: Floats, x: Floats, pull: Floats, of_x: bool) -> tuple[Floats, Floats]:
+        weight_slopes, x_slopes = np.zeros_like(weights), np.zeros_like(x)
+        for rows in self._blocks(x):
+            states = self._evolve(weights, x[rows])
+            adjoints: Any = sum(
+                pull[rows, columns] @ phases.T * states[:, flipped] for flipped, columns, phases in self._paulis
+            )
+            for place, gates in reversed(list(enumerate(self._stretches))):
+                if gates[0].feature is None:
+                    needed = of_x or place > 1
+                    states, adjoints = self._undo(gates, weights, states, adjoints, weight_slopes, needed)
+                elif of_x or place:
+                    for gate in reversed(gates):
+                        x_slopes[rows, gate.feature] += rotation_slopes(states, adjoints, gate)
+                        back = -x[rows, gate.feature]
+                        states, adjoints = apply_gate(states, gate, back), apply_gate(adjoints, gate, back)
+        return weight_slopes, x_slopes
+
+    def _blocks(self, x: Floats) -> Iterator[slice]:
+        return (slice(start, start + self._block_rows) for start in range(0, len(x), self._block_rows))
+
+    @cached_property
+    def _paulis(self) -> list[tuple[Any, list[int], States]]:
+        """Read-outs grouped by the bits that they flip, as (flipped indices, output columns, phases by index)."""
+        index, groups = np.arange(self._size), {}
+        for column, (paulis, wires) in enumerate(self.design.observables):
+            flips, signs = (sum(1 << w for p, w in zip(paulis, wires, strict=True) if p != other) for other in "ZX")
+            phases = (-1j) ** paulis.count("Y") * (-1.0) ** np.bitwise_count(index & signs)
+            groups.setdefault(flips, {})[column] = phases
+        return [
+            (index ^ flips if flips else slice(None), list(group), np.stack(list(group.values()), axis=1))
+            for flips, group in groups.items()
+        ]
+
+    def _evolve(self, weights: Floats, x: Floats) -> States:
+        states = np.ones((len(x), 1), complex)
+        for gates in self._stretches:
+            if gates[0].feature is not None:
+                for gate in gates:
+                    states = apply_gate(widen(states, 2 << gate.wires[0]), gate, x[:, gate.feature])
+                continue
+            states = widen(states, self._size)
+            by_basis = len(states) > self._size
+            circuit, norm = self._load(np.eye(self._size, dtype=complex) if by_basis else states)
+            append_gates(circuit, gates, weights)
+            moved = self._run(circuit)[1] * norm
+            states = states @ moved if by_basis else moved[: len(states)]
+        return widen(states, self._size)
+
+    def _undo(
+        self, gates: Sequence[Gate], weights: Floats, states: States, adjoints: States, slopes: Floats, needed: bool
+    ) -> tuple[States, States]:
+        """Add the gates' slopes to `slopes`. If `needed`, return the states and adjoints from before the gates."""
+        rows, by_basis = len(states), len(states) > self._size
+        pair = (adjoints.conj().T @ states, np.eye(self._size)) if by_basis else (states, adjoints)
+        # The lowest qubit above the design's tells a state from its adjoint.
+        circuit, norm = self._load(np.stack(pair, axis=1).reshape(-1, self._size))
+        inverse = -weights
+        for gate in reversed(gates):
+            if gate.weight is not None:
+                circuit.append(self._probe(gate), [*gate.wires, self.design.num_qubits], copy=False)
+            append_gates(circuit, [gate], inverse)
+        data, moved = self._run(circuit)
+        for gate in gates:
+            if gate.weight is not None:
+                slopes[gate.weight] -= data[f"weight{gate.weight}"] * norm**2 / 2
+        if not needed:
+            return states, adjoints
+        first, second = moved[0::2] * norm, moved[1::2] * norm
+        return (states @ second, adjoints @ second) if by_basis else (first[:rows], second[:rows])
+
+    def _probe(self, gate: Gate) -> SaveExpectationValue:
+        """Reads Y on the pair's qubit times the gate's generator G, which is -2 Im <adjoint| G |state>."""
+        key = gate.name, gate.weight
+        if key not in self._probes:
+            string = "Y" + ROTATION_AXES[gate.name]
+            terms = [(string, 1)] if len(gate.wires) == 1 else [(string + "I", 0.5), (string + "Z", -0.5)]
+            self._probes[key] = SaveExpectationValue(SparsePauliOp.from_list(terms), label=f"weight{gate.weight}")
+        return self._probes[key]
+
+    def _load(self, states: States) -> tuple[QuantumCircuit, float]:
+        """A circuit that starts in the stacked states, and the norm that was divided out."""
+        width = self.design.num_qubits + (len(states) - 1).bit_length()
+        norm = float(np.linalg.norm(states))
+        circuit = QuantumCircuit(width)
+        circuit.append(SetStatevector(widen(states.reshape(1, -1) / norm, 2**width)[0]), range(width), copy=False)
+        return circuit, norm
+
+    def _run(self, circuit: QuantumCircuit) -> tuple[dict[str, Any], States]:
+        circuit.append(SaveStatevector(circuit.num_qubits), circuit.qubits)
+        (data,) = self.simulator.run([circuit])
+        return data, np.asarray(data["statevector"]).reshape(-1, self._size)

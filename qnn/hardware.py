@@ -1,0 +1,137 @@
+"""How ready a trained QNN is for hardware: its size on a real chip, and its accuracy under shots and noise."""
+
+from __future__ import annotations
+
+import math
+import time
+from itertools import pairwise, product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from qiskit import QuantumCircuit, transpile
+from qiskit.circuit import ParameterVector
+from qiskit.transpiler import CouplingMap
+from scipy.stats import binomtest
+
+from ..core import InputError
+from .aer import AerForward
+from .aer_rows import RowRoute
+from .aer_simulator import HARDWARE_GATES, Simulator, append_gates
+from .estimator import Floats, log_probabilities, require_count, require_positive
+from .objective import read_out
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from numpy.typing import ArrayLike
+    from qiskit.providers import BackendV2
+
+    from .classifier import QNNClassifier
+
+PROBE_SHOTS = 2
+FEWEST_ROWS = 5
+
+
+def heron_coupling() -> CouplingMap:
+    """IBM's 156-qubit Heron r2: eight lines of 16 qubits, each joined to the next by four more."""
+    edges = []
+    for line in range(8):
+        first = 20 * line
+        edges.extend(pairwise(range(first, first + 16)))
+        if line < 7:
+            for bridge, column in enumerate(range(1 if line % 2 else 3, 16, 4), first + 16):
+                edges.extend([(first + column, bridge), (bridge, first + 20 + column)])
+    return CouplingMap([*edges, *(edge[::-1] for edge in edges)])
+
+
+def transpiled_size(model: QNNClassifier, backend: BackendV2 | None = None) -> dict[str, Any]:
+    """The trained circuit's size once routed onto a Qiskit backend, by default IBM's Heron r2.
+
+    Returns `device`, `qubits` (those used), `depth`, `two_qubit_gates` and `two_qubit_depth`. Gates that cannot change
+    a read-out are left out, and RZ, which takes no time on hardware, does not count as depth.
+    """
+    design = model.design_
+    inputs = ParameterVector("x", sum(gate.feature is not None for gate in design.live_gates))
+    circuit = append_gates(QuantumCircuit(design.num_qubits), design.live_gates, model.weights_, inputs)
+    target: dict[str, Any] = {"basis_gates": HARDWARE_GATES, "coupling_map": heron_coupling()}
+    routed = transpile(
+        circuit, optimization_level=2, seed_transpiler=0, **({"backend": backend} if backend else target)
+    )
+    return {
+        "device": backend.name if backend else "IBM Heron r2",
+        "qubits": len({qubit for instruction in routed.data for qubit in instruction.qubits}),
+        "depth": routed.depth(lambda instruction: instruction.name != "rz"),
+        "two_qubit_gates": routed.num_nonlocal_gates(),
+        "two_qubit_depth": routed.depth(lambda instruction: len(instruction.qubits) == 2),
+    }
+
+
+def noisy_accuracy(
+    model: QNNClassifier,
+    X: ArrayLike,
+    y: ArrayLike,
+    shots: Sequence[int] = (128, 1024, 8192),
+    noise: Sequence[Any] = (0, 0.001, 0.01),
+    seconds: float = 60,
+    max_rows: int = 500,
+    device: str = "auto",
+    seed: int = 0,
+) -> list[dict[str, Any]]:
+    """Accuracy on Aer for each pair of `noise` (as `QNNClassifier` takes it) and `shots`, in about `seconds`.
+
+    Each pair takes as many rows of one random order as its share of the time allows. Its record has `shots`, `noise`,
+    `rows`, `accuracy` with a 95% Wilson interval from `low` to `high`, `exact_accuracy` on the same rows, and `device`.
+    Where not even a few rows were affordable, `rows` is 0 and the accuracies are None.
+    """
+    require_positive("seconds", seconds)
+    require_count("max_rows", max_rows)
+    deadline = time.perf_counter() + seconds
+    design, angles, labels = model.design_, model.angles(X), np.asarray(y)
+    if labels.shape != (len(angles),):
+        raise InputError(f"y has shape {labels.shape}: give one label for each of the {len(angles)} rows")
+    order = np.random.default_rng(seed).permutation(len(angles))[:max_rows]
+    angles, labels = angles[order], labels[order]
+
+    def hits(outputs: Floats) -> Any:
+        codes = log_probabilities(outputs @ model.coef_.T + model.intercept_).argmax(axis=1)
+        return model.classes_[codes] == labels[: len(outputs)]
+
+    exact_hits = hits(read_out(design.bind(angles), model.weights_))
+    records, pairs = [], list(product(noise, shots))
+    for place, (errors, count) in enumerate(pairs):
+        simulator = Simulator(design.num_qubits, device, count, errors or None, seed)
+        share = (deadline - time.perf_counter()) / (len(pairs) - place)
+        found = hits(_outputs_within(share, model, angles, simulator))
+        record = {"shots": count, "noise": errors, "rows": len(found), "device": simulator.device}
+        figures = [None] * 4
+        if len(found):
+            interval = binomtest(int(found.sum()), len(found)).proportion_ci(method="wilson")
+            figures = [float(figure) for figure in (found.mean(), *interval, exact_hits[: len(found)].mean())]
+        records.append(record | dict(zip(("accuracy", "low", "high", "exact_accuracy"), figures, strict=True)))
+    return records
+
+
+def _outputs_within(seconds: float, model: QNNClassifier, angles: Floats, simulator: Simulator) -> Floats:
+    """The read-outs of as many leading rows as the time allows. A run cannot be interrupted, so runs grow slowly."""
+    design, shots = model.design_, simulator.shots or 1
+    deadline = time.perf_counter() + seconds
+    forward = AerForward(RowRoute(design, simulator), angles)
+    outputs = np.empty((0, design.num_outputs))
+
+    def timed(rows: slice) -> tuple[Floats, float]:
+        began = time.perf_counter()
+        return read_out(forward, model.weights_, rows), time.perf_counter() - began
+
+    # Under noise a wide circuit is simulated once for each shot, so even one row can take minutes.
+    simulator.shots = PROBE_SHOTS
+    while simulator.shots < shots:
+        if timed(slice(1))[1] * FEWEST_ROWS > deadline - time.perf_counter():
+            return outputs
+        simulator.shots = min(simulator.shots * 4, shots)
+    simulator.shots, step = shots, 1
+    while step > 0 and time.perf_counter() < deadline:
+        block, took = timed(slice(len(outputs), len(outputs) + step))
+        outputs = np.concatenate([outputs, block])
+        affordable = math.floor((deadline - time.perf_counter()) * step / took)
+        step = min(4 * step, affordable, len(angles) - len(outputs))
+    return outputs

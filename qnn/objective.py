@@ -1,0 +1,142 @@
+"""The loss that every optimiser sees: a circuit's read-outs, a linear head on them, and cross-entropy.
+
+While training, read-outs are standardised over the batch, which keeps the head as well conditioned behind a deep
+circuit as behind a shallow one. A snapshot folds that into the head, so it adds no parameters.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import cycle, pairwise
+
+import numpy as np
+import torch
+
+from .design import Design, Forward
+from .estimator import Codes, Floats, Rows, count_logits, grade, log_probabilities
+
+RESOLUTION = 0.01
+"""What 10,000 shots resolve. Read-outs that vary less are not magnified, so no model leans on signal out of reach."""
+HEAD_PRIOR = 1.0
+"""The head's L2 penalty on the summed loss: logistic regression's C = 1."""
+SNAPSHOT_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A finished model. `score` ranks it: the Brier score on validation rows, or without them the training loss."""
+
+    weights: Floats
+    coef: Floats
+    intercept: Floats
+    loss: float
+    score: float
+    validation_accuracy: float | None
+
+
+def read_out(forward: Forward, weights: Floats, rows: slice | None = None) -> Floats:
+    with torch.no_grad():
+        return forward(torch.tensor(weights, dtype=torch.float32), rows).cpu().numpy().astype(np.float64)
+
+
+def shift_counts(design: Design) -> Codes:
+    """(num_weights,): the circuits that the parameter-shift rule runs for each weight's slope."""
+    counts = np.zeros(design.num_weights, np.intp)
+    for gate in design.live_gates:
+        if gate.weight is not None:
+            counts[gate.weight] = 2 * len(gate.wires)
+        elif gate.feature is not None and design.trained_scales:
+            counts[gate.feature - design.features] += 2
+    return counts
+
+
+class Objective:
+    """A function of a point: the circuit's weights, then the head as a flat (outputs + 1, logits) matrix.
+
+    The training rows must be in random order. `evaluations` counts the circuits that hardware would have run.
+    """
+
+    def __init__(
+        self, design: Design, bind: Callable[[Floats], Forward], training: Rows, validation: Rows | None, batch: int
+    ) -> None:
+        angles, codes = training
+        self.design = design
+        self.forward = bind(angles)
+        self.evaluations = 0
+        self._validation = validation and (bind(validation[0]), validation[1])
+        self._logits = count_logits(codes.max() + 1)
+        self._hits = np.eye(codes.max() + 1)[codes]
+        self._penalty = HEAD_PRIOR / len(codes)
+        self._bases = len({observable.paulis[0] for observable in design.observables})
+        self._shares = self._hits.mean(axis=0)
+        self.chance_loss = float(-self._shares @ np.log(self._shares))
+        edges = np.linspace(0, len(codes), math.ceil(len(codes) / batch) + 1).astype(int).tolist()
+        self._batches = cycle([slice(*edge) for edge in pairwise(edges)])
+        self._rows = next(self._batches)
+
+    def next_batch(self) -> None:
+        self._rows = next(self._batches)
+
+    def start_at(self, weights: Floats) -> Floats:
+        """The point with these weights and a head of unit length, aimed along the read-outs' link to the classes."""
+        z = self._standardise(self._run(self.forward, weights, self._rows))[0]
+        links = z.T @ (self._hits[self._rows] - self._shares)[:, -self._logits :] + 1e-12
+        odds = np.log(self._shares / self._shares[0])[-self._logits :]
+        return np.concatenate([weights, (links / np.linalg.norm(links, axis=0)).ravel(), odds])
+
+    def loss(self, point: Floats) -> float:
+        weights, head = self._split(point)
+        z = self._standardise(self._run(self.forward, weights, self._rows))[0]
+        return self._head_loss(z, head, self._rows)[0]
+
+    def loss_and_gradient(self, point: Floats, shifts: int) -> tuple[float, Floats]:
+        """`shifts` is how many more circuits a row would take on hardware, for the slopes that the caller needs."""
+        values, head = self._split(point)
+        weights = torch.tensor(values, dtype=torch.float32, requires_grad=True)
+        with torch.enable_grad():
+            outputs = self.forward(weights, self._rows)
+        self.evaluations += len(outputs) * self._bases * (1 + shifts)
+        z, _, spread = self._standardise(outputs.detach().cpu().numpy().astype(np.float64))
+        loss, error = self._head_loss(z, head, self._rows)
+        matrix_slope, bias_slope = z.T @ error, error.sum(axis=0)
+        # Back through the head, then through the batch's mean and spread.
+        through_spread = (matrix_slope * head[:-1]).sum(axis=1) / len(z)
+        output_slope = ((error - bias_slope / len(z)) @ head[:-1].T - z * through_spread) / spread
+        if outputs.requires_grad:
+            outputs.backward(torch.from_numpy(output_slope).to(outputs))
+        weight_slope = np.zeros(len(values)) if weights.grad is None else weights.grad.numpy()
+        return loss, np.concatenate([weight_slope, (matrix_slope + self._penalty * head[:-1]).ravel(), bias_slope])
+
+    def snapshot(self, point: Floats) -> Snapshot:
+        weights, head = self._split(point.copy())
+        rows = slice(0, min(len(self._hits), SNAPSHOT_ROWS))
+        z, mean, spread = self._standardise(self._run(self.forward, weights, rows))
+        loss = self._head_loss(z, head, rows)[0]
+        coef = head[:-1].T / spread
+        intercept = head[-1] - coef @ mean
+        if not self._validation:
+            return Snapshot(weights, coef, intercept, loss, loss, None)
+        forward, codes = self._validation
+        score, accuracy = grade(self._run(forward, weights, None) @ coef.T + intercept, codes)
+        return Snapshot(weights, coef, intercept, loss, score, accuracy)
+
+    def _split(self, point: Floats) -> tuple[Floats, Floats]:
+        return point[: self.design.num_weights], point[self.design.num_weights :].reshape(-1, self._logits)
+
+    def _run(self, forward: Forward, weights: Floats, rows: slice | None) -> Floats:
+        outputs = read_out(forward, weights, rows)
+        self.evaluations += len(outputs) * self._bases
+        return outputs
+
+    @staticmethod
+    def _standardise(outputs: Floats) -> tuple[Floats, Floats, Floats]:
+        mean = np.einsum("ro->o", outputs) / len(outputs)
+        centred = outputs - mean
+        spread = np.sqrt(np.einsum("ro,ro->o", centred, centred) / len(outputs) + RESOLUTION**2)
+        return centred / spread, mean, spread
+
+    def _head_loss(self, z: Floats, head: Floats, rows: slice) -> tuple[float, Floats]:
+        """The loss, and its slope in the logits."""
+        logs, hits = log_probabilities(z @ head[:-1] + head[-1]), self._hits[rows]
+        loss = self._penalty / 2 * np.vdot(head[:-1], head[:-1]) - np.vdot(logs, hits) / len(z)
+        return float(loss), (np.exp(logs[:, -self._logits :]) - hits[:, -self._logits :]) / len(z)

@@ -1,0 +1,65 @@
+"""First weights for a restart."""
+
+import numpy as np
+
+from .design import Design
+from .estimator import Floats
+from .gates import ROTATION_AXES, Gate
+
+STARTS = ("uniform", "gaussian", "identity", "layerwise")
+GAUSSIAN_SPREAD = 0.3
+JITTER = 0.01
+"""Added to identity blocks, whose exact zeros can be a saddle point and would make restarts alike."""
+
+
+def draw_start(design: Design, start: str, rng: np.random.Generator) -> Floats:
+    """(num_weights,). Trained scales always start neutral."""
+    if start == "uniform":
+        weights = rng.uniform(0, 2 * np.pi, design.num_weights)
+    elif start == "identity":
+        weights = identity_blocks(design, rng) + rng.normal(0, JITTER, design.num_weights)
+    elif start == "layerwise":
+        weights = rng.normal(0, GAUSSIAN_SPREAD, design.num_weights) * (design.weight_layers < 1)
+    else:
+        weights = rng.normal(0, GAUSSIAN_SPREAD / np.sqrt(design.layers), design.num_weights)
+    if design.trained_scales:
+        weights[-design.features :] = 1
+    return weights
+
+
+def identity_blocks(design: Design, rng: np.random.Generator) -> Floats:
+    """Random angles, in which every second layer undoes the one before (after Grant et al., 2019).
+
+    The layers are not mirror images, so each gate is paired with its twin in the earlier layer where all that stands
+    between them commutes with it or can be set to zero. Unpaired angles stay zero: the circuit acts as at zero weights.
+    """
+    weights, layers = np.zeros(design.num_weights), design.weight_layers
+    standing: list[Gate] = []
+    for gate in design.gates:
+        layer = -1 if gate.weight is None else layers[gate.weight]
+        if layer < 0 or layer % 2 == 0:
+            standing.append(gate)
+            continue
+        twins = [
+            place
+            for place, other in enumerate(standing)
+            if other[:2] == gate[:2] and other.weight is not None and layers[other.weight] == layer - 1
+        ]
+        blockers = [other for other in standing[twins[-1] :] if not _commute(gate, other)] if twins else []
+        if twins and all(other.weight is not None for other in blockers):
+            twin = standing.pop(twins[-1])
+            weights[twin.weight] = rng.uniform(-np.pi, np.pi)
+            weights[gate.weight] = -weights[twin.weight]
+            standing = [other for other in standing if other not in blockers]
+    return weights
+
+
+def _commute(first: Gate, second: Gate) -> bool:
+    """Whether the gates act along the same axis on every wire that they share."""
+
+    def axes(gate: Gate) -> dict[int, str]:
+        target_axis = ROTATION_AXES.get(gate.name, gate.name[-1].upper())
+        return {gate.wires[0]: "Z", gate.wires[-1]: target_axis}
+
+    ours, theirs = axes(first), axes(second)
+    return all(theirs.get(wire, axis) == axis for wire, axis in ours.items())
