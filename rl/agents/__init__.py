@@ -1,0 +1,7 @@
+"""DQN and A3C with one policy shared by all cells. Importing this loads neither Ray nor torch."""
+
+from .agent import Agent
+from .checkpoint import read_learning_curve
+from .training import starting_agent, train_agent
+
+__all__ = ["Agent", "read_learning_curve", "starting_agent", "train_agent"]

@@ -1,0 +1,108 @@
+"""A trained agent. It acts with NumPy alone."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+from zipfile import BadZipFile
+
+import numpy as np
+import pandas as pd
+
+from ...core import InputError, State, dump_state, load_state
+from ...storage import Store
+
+AGENT_KEY = "agent.npz"
+FORMAT = 1
+_CLIP = 6.0
+
+Layers = list[np.ndarray]
+"""A ReLU network as weight (inputs, outputs), bias, weight, bias..."""
+
+
+def read_state(store: Store, key: str) -> State:
+    try:
+        return load_state(store.read(key))
+    except (BadZipFile, EOFError, KeyError, ValueError):
+        raise InputError(f"{store.locate(key)} is damaged: restore it, or start a new run") from None
+
+
+def random_layers(widths: list[int], rng: np.random.Generator) -> Layers:
+    """He's initialisation, with a small last layer so that no action is favoured at first."""
+    layers = []
+    for inputs, outputs in pairwise(widths):
+        layers += [rng.normal(0, np.sqrt(2 / inputs), (inputs, outputs)), np.zeros(outputs)]
+    layers[-2] *= 0.01
+    return [array.astype(np.float32) for array in layers]
+
+
+@dataclass(frozen=True, eq=False)
+class Agent:
+    """One policy for every cell. `actor` scores the actions (DQN's advantages, A3C's logits), `critic` the state."""
+
+    algorithm: str
+    feature_names: tuple[str, ...]
+    action_names: tuple[str, ...]
+    mean: np.ndarray
+    scale: np.ndarray
+    reward_scale: float
+    actor: Layers
+    critic: Layers
+
+    @property
+    def num_parameters(self) -> int:
+        """Weights that can change an action."""
+        return sum(array.size for array in self.actor)
+
+    def standardise(self, observations: np.ndarray) -> np.ndarray:
+        return np.clip((observations - self.mean) / self.scale, -_CLIP, _CLIP)
+
+    def scores(self, observations: np.ndarray | pd.DataFrame) -> np.ndarray:
+        """(rows, features) to (rows, actions). A DataFrame's columns are matched by name."""
+        x = self.standardise(self._checked(observations))
+        for weight, bias in zip(self.actor[:-2:2], self.actor[1:-2:2], strict=True):
+            x = np.maximum(x @ weight + bias, 0)
+        return x @ self.actor[-2] + self.actor[-1]
+
+    def probabilities(self, observations: np.ndarray | pd.DataFrame) -> np.ndarray:
+        """The softmax of the scores: A3C's policy, and for DQN no more than a ranking of the actions."""
+        scores = self.scores(observations)
+        odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
+        return odds / odds.sum(axis=-1, keepdims=True)
+
+    def act(self, observations: np.ndarray | pd.DataFrame) -> np.ndarray:
+        """The greedy action of each row, as an index into `action_names`."""
+        return self.scores(observations).argmax(axis=-1)
+
+    def _checked(self, observations: np.ndarray | pd.DataFrame) -> np.ndarray:
+        names = self.feature_names
+        if isinstance(observations, pd.DataFrame):
+            if missing := [name for name in names if name not in observations.columns]:
+                raise InputError(f"the table lacks {', '.join(missing)}, which the agent needs: add those columns")
+            observations = observations[list(names)].to_numpy()
+        x = np.asarray(observations, np.float32)
+        if x.shape[-1:] != (len(names),):
+            raise InputError(f"observations have shape {x.shape}: give the agent's {len(names)} features in each row")
+        if not np.isfinite(x).all():
+            name = names[np.argwhere(~np.isfinite(x))[0, -1]]
+            raise InputError(f"{name} holds an empty or infinite value: give the agent a number in every row")
+        return x
+
+    def to_state(self) -> State:
+        return {"format": FORMAT, **vars(self)}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        if state.get("format") != FORMAT:
+            raise InputError(f"the agent is saved in format {state.get('format')}, not {FORMAT}: upgrade qtilt")
+        names = {key: tuple(state[key]) for key in ("feature_names", "action_names")}
+        return cls(**({key: value for key, value in state.items() if key != "format"} | names))
+
+    def save(self, store: Store) -> None:
+        store.write(AGENT_KEY, dump_state(self.to_state()))
+
+    @classmethod
+    def load(cls, store: Store) -> Self:
+        """The agent of a finished training stage; `store` is the stage's prefix, RUN/agent."""
+        if not store.exists(AGENT_KEY):
+            raise InputError(f"{store.url} holds no trained agent: run `qtilt train` to the end first")
+        return cls.from_state(read_state(store, AGENT_KEY))

@@ -1,0 +1,150 @@
+"""DQN and A3C as RLlib algorithms."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.env.env_runner_group import EnvRunnerGroup
+
+from ...core import QtiltError
+from .checkpoint import Checkpoint
+from .learner import AgentLearner, AgentModule
+from .replay import Replay
+from .rllib_hooks import SelfSyncingAlgorithm, wait_for_any_reply
+from .runner import ArrayEnvRunner, Job, Reply, Request
+
+_CURVE_POINTS = 100
+_SECONDS_PER_POINT = 2.0
+_DEATHS_ALLOWED = 3
+_LAST_RATE = 1 / 50
+_FINE_TUNING_RATE = 1 / 4
+_EXPLORING_SHARE = 0.3
+_UPDATES_PER_TARGET = 50
+_WARM_UP_BATCHES = 20
+
+
+class AgentConfig(AlgorithmConfig):
+    def get_default_rl_module_spec(self) -> RLModuleSpec:
+        return RLModuleSpec(AgentModule, model_config=self.model_config)
+
+    def get_default_learner_class(self) -> type[AgentLearner]:
+        return AgentLearner
+
+
+class SharedPolicyAlgorithm(SelfSyncingAlgorithm):
+    """One `train()` advances the checkpoint by a point of the learning curve."""
+
+    work: ClassVar[Callable[..., Reply]]
+    """The runners' method that this algorithm calls."""
+
+    @classmethod
+    def get_default_config(cls) -> AgentConfig:
+        return AgentConfig(cls)
+
+    def begin(self, job: Job, checkpoint: Checkpoint) -> None:
+        assert self.env_runner_group is not None
+        self.job, self.checkpoint = job, checkpoint
+        self.runners: EnvRunnerGroup = self.env_runner_group
+        self.learner: AgentLearner = self.local_learner
+        self.learner.restore_optimiser(checkpoint.optimiser)
+        self._wanted_runners, self._deaths_in_a_row = self.runners.num_remote_workers(), 0
+
+    @property
+    def spent(self) -> float:
+        return self.checkpoint.budget_spent(self.job.settings)
+
+    def training_step(self) -> None:
+        settings, checkpoint = self.job.settings, self.checkpoint
+        start, seconds_before = time.monotonic(), checkpoint.seconds
+        until = min(1.0, self.spent + 1 / _CURVE_POINTS)
+        first_rate = settings.learning_rate * (_FINE_TUNING_RATE if settings.start_from else 1)
+        while self.spent < until and time.monotonic() - start < _SECONDS_PER_POINT:
+            rate = first_rate * (_LAST_RATE + (1 - _LAST_RATE) * (1 + math.cos(math.pi * self.spent)) / 2)
+            self.learner.set_learning_rate(rate)
+            self.log(learning_rate=rate)
+            self.exchange()
+            checkpoint.seconds = seconds_before + time.monotonic() - start
+        checkpoint.agent = self.learner.with_current_weights(checkpoint.agent)
+
+    def exchange(self) -> None:
+        """Send requests to the runners, and learn from their replies."""
+        raise NotImplementedError
+
+    def ask_idle_runners(self, exploration: float) -> None:
+        """Each runner has one request in flight at most, so only those that have replied get the new weights."""
+        agent = self.learner.with_current_weights(self.checkpoint.agent)
+        request = Request(agent, self.checkpoint.transitions, exploration)
+        self.runners.foreach_env_runner_async("answer", kwargs={"work": type(self).work, "request": request})
+
+    def replies(self, timeout: float | None) -> list[Any]:
+        """The payloads that are ready by then, in the runners' order. A dead runner's is lost, and it is replaced."""
+        ready: list[tuple[int, Any]] = self.runners.fetch_ready_async_reqs(timeout_seconds=timeout)
+        payloads = []
+        for _, reply in sorted(ready, key=lambda pair: pair[0]):
+            if isinstance(reply, QtiltError):
+                raise reply
+            self._deaths_in_a_row = 0
+            self.checkpoint.transitions += reply.transitions
+            self.log(**reply.metrics)
+            payloads.append(reply.payload)
+        # Ray's own restarts would print a warning, past every log, at each start of training.
+        if dead := self._wanted_runners - self.runners.num_healthy_remote_workers():
+            self._deaths_in_a_row += dead
+            self.runners.add_workers(dead)
+        if self._deaths_in_a_row > _DEATHS_ALLOWED + self._wanted_runners:
+            raise QtiltError("the env runners keep dying, perhaps for lack of memory: see Ray's log, then resume")
+        return payloads
+
+    def log(self, **values: float) -> None:
+        for name, value in values.items():
+            self.metrics.log_value(("curve", name), value, reduce="mean")
+
+
+class DQN(SharedPolicyAlgorithm):
+    """Runners gather the next round while the learner replays the last. A seed and a runner count fix the result."""
+
+    work = ArrayEnvRunner.sample
+
+    def begin(self, job: Job, checkpoint: Checkpoint) -> None:
+        super().begin(job, checkpoint)
+        settings = job.settings
+        self.replay = Replay(settings.replay_size, np.random.default_rng([job.seed, checkpoint.transitions]))
+        left = settings.transitions - checkpoint.transitions
+        self.warm_up = min(_WARM_UP_BATCHES * settings.batch_size, left // 4, settings.replay_size)
+        self.updates_owed = 0.0
+
+    def exchange(self) -> None:
+        settings, checkpoint = self.job.settings, self.checkpoint
+        untried = 0 if settings.start_from else max(0.0, 1 - self.spent / _EXPLORING_SHARE)
+        self.ask_idle_runners(settings.exploration + (1 - settings.exploration) * untried)
+        losses = []
+        while self.updates_owed >= 1:
+            losses.append(self.learner.learn_from(self.replay.sample(settings.batch_size)))
+            self.updates_owed -= 1
+            checkpoint.updates += 1
+            if checkpoint.updates % _UPDATES_PER_TARGET == 0:
+                self.learner.refresh_target()
+        if losses:
+            self.log(loss=float(np.mean(losses)))
+        for transitions in self.replies(timeout=None):
+            self.replay.add(transitions)
+            if len(self.replay) >= self.warm_up:
+                self.updates_owed += len(transitions.actions) * settings.replay_ratio / settings.batch_size
+
+
+class A3C(SharedPolicyAlgorithm):
+    """Runners compute gradients. The centre applies each as it comes and answers that runner alone."""
+
+    work = ArrayEnvRunner.gradients
+
+    def exchange(self) -> None:
+        self.ask_idle_runners(self.job.settings.entropy_bonus)
+        wait_for_any_reply(self.runners, _SECONDS_PER_POINT)
+        for gradients in self.replies(timeout=0):
+            self.learner.descend([torch.tensor(gradient) for gradient in gradients])
+            self.checkpoint.updates += 1

@@ -1,0 +1,93 @@
+"""Running an algorithm on the cluster, with progress, curves and checkpoints."""
+
+import math
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import ray
+import torch
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from tensorboardX import SummaryWriter
+
+from ...core import Progress, QtiltError, Reporter
+from ...storage import Store
+from ..settings import AgentSettings
+from ..tasks import Task
+from .agent import Agent
+from .algorithms import A3C, DQN, AgentConfig
+from .checkpoint import Checkpoint
+from .rllib_hooks import without_state_syncing
+from .runner import ArrayEnvRunner, Job
+
+_CHECKPOINT_SECONDS = 10.0
+# One learner keeps up with about this many runners.
+_DEFAULT_MAX_RUNNERS = 4
+
+
+def learn(
+    task: Task,
+    settings: AgentSettings,
+    checkpoint: Checkpoint,
+    store: Store,
+    seed: int,
+    report: Reporter,
+    log_dir: str | Path | None,
+) -> None:
+    """Advance `checkpoint` to the end of the budget, saving it on the way."""
+    job = Job(task, settings, seed)
+    runners = _runners(settings, report)
+    label = f"{settings.algorithm.upper()} on {runners} runner{'s' * (runners > 1)}"
+    report(Progress("train", f"starting {label}", checkpoint.budget_spent(settings), 1))
+    with ExitStack() as stack:
+        # Matrices this small run slower on several threads, and the runners need the other cores.
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(1)
+        board = stack.enter_context(SummaryWriter(str(log_dir), flush_secs=5)) if log_dir else None
+        algorithm = {"dqn": DQN, "a3c": A3C}[settings.algorithm](_config(job, checkpoint.agent, runners))
+        stack.callback(algorithm.stop)
+        algorithm.begin(job, checkpoint)
+        saved_at = time.monotonic()
+        while algorithm.spent < 1:
+            metrics = {name: float(value) for name, value in algorithm.train()["curve"].items() if math.isfinite(value)}
+            checkpoint.add_to_curve(metrics)
+            checkpoint.optimiser = algorithm.learner.optimiser_state()
+            if time.monotonic() - saved_at >= _CHECKPOINT_SECONDS:
+                checkpoint.save(store)
+                saved_at = time.monotonic()
+            if board:
+                for name, value in metrics.items():
+                    board.add_scalar(f"agent/{name}", value, checkpoint.transitions)
+            reward = f", reward {metrics['reward']:.3g}" if "reward" in metrics else ""
+            report(Progress("train", f"{label}: {checkpoint.transitions:,} transitions{reward}", algorithm.spent, 1))
+
+
+def _runners(settings: AgentSettings, report: Reporter) -> int:
+    if not ray.is_initialized():
+        raise QtiltError("training needs Ray: call it inside `with qtilt.cluster.connect():`")
+    if settings.online:
+        return 1
+    cpus = max(1, int(ray.cluster_resources().get("CPU", 0)))
+    if settings.runners and settings.runners > cpus:
+        report(Progress("train", f"agent.runners is {settings.runners}, but the cluster's CPUs hold {cpus}"))
+    return min(settings.runners or _DEFAULT_MAX_RUNNERS, cpus)
+
+
+def _config(job: Job, agent: Agent, runners: int) -> AlgorithmConfig:
+    observation_space, action_space = job.spaces
+    config = (
+        AgentConfig()
+        .environment(observation_space=observation_space, action_space=action_space, env_config={"job": job})
+        .env_runners(
+            env_runner_cls=ArrayEnvRunner,
+            num_env_runners=runners,
+            create_local_env_runner=False,
+            max_requests_in_flight_per_env_runner=1,
+        )
+        .fault_tolerance(restart_failed_env_runners=False, ignore_env_runner_failures=True)
+        .rl_module(model_config={"agent": agent})
+        .learners(num_learners=0)
+        .training(gamma=job.discount)
+        .debugging(log_sys_usage=False)
+    )
+    return without_state_syncing(config)

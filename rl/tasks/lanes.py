@@ -1,0 +1,87 @@
+"""Environments stepped side by side as plain arrays, with one lane for each agent in each of them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+
+from ...core import InputError
+
+
+class Transitions(NamedTuple):
+    """Arrays with the same leading axes: lanes, or steps and lanes."""
+
+    observations: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    next_observations: np.ndarray
+    terminated: np.ndarray
+    done: np.ndarray
+    """Terminated, or cut short by a time limit."""
+
+    def flat(self) -> "Transitions":
+        """Steps and lanes as one axis."""
+        return Transitions(*(column.reshape(-1, *column.shape[2:]) for column in self))
+
+
+class Lanes:
+    """A `Discrete` environment is one lane. A `MultiDiscrete` one is a lane per agent, all sharing one policy:
+    it observes a row for each, and `info["agent_rewards"]` may give each its own reward.
+    """
+
+    def __init__(self, envs: Sequence[gym.Env[Any, Any]], columns: np.ndarray | slice) -> None:
+        self.envs = envs
+        self._columns = columns
+        space = envs[0].action_space
+        self._many_agents = isinstance(space, gym.spaces.MultiDiscrete)
+        self.agents = len(space.nvec) if isinstance(space, gym.spaces.MultiDiscrete) else 1
+        features = gym.spaces.flatdim(envs[0].observation_space) // self.agents
+        self._observed = np.zeros((len(envs), self.agents, features), np.float32)
+
+    @property
+    def observations(self) -> np.ndarray:
+        """(lanes, features), a copy."""
+        chosen = self._observed.reshape(-1, self._observed.shape[-1])[:, self._columns]
+        if not np.isfinite(chosen).all():
+            raise InputError("task: the environment observed nan or infinity; make its observations finite")
+        return np.array(chosen, order="C")
+
+    def reset(self, env: int, seed: int | None = None) -> None:
+        self._observed[env] = self.envs[env].reset(seed=seed)[0]
+
+    def step(self, actions: np.ndarray, running: np.ndarray | None = None) -> Transitions:
+        """Step every environment, or those marked `running`. One that is done then waits for `reset`."""
+        before = self.observations
+        by_env = actions.reshape(-1, self.agents)
+        rewards = np.zeros(by_env.shape, np.float32)
+        terminated, truncated = np.zeros((2, *by_env.shape), bool)
+        for i in range(len(self.envs)) if running is None else np.flatnonzero(running):
+            action = by_env[i] if self._many_agents else int(by_env[i, 0])
+            self._observed[i], reward, terminated[i], truncated[i], info = self.envs[i].step(action)
+            rewards[i] = info.get("agent_rewards", reward)
+        if not np.isfinite(rewards).all():
+            raise InputError("task: the environment gave a reward of nan or infinity; make its rewards finite")
+        done = terminated | truncated
+        return Transitions(before, actions, rewards.ravel(), self.observations, terminated.ravel(), done.ravel())
+
+    def play(self, policy: Callable[[np.ndarray], np.ndarray], seeds: Sequence[int], choices: int) -> pd.DataFrame:
+        """One episode in each environment: its `reward` (summed over steps, averaged over agents) and `steps`."""
+        for env, seed in enumerate(seeds):
+            self.reset(env, seed)
+        running = np.ones(len(self.envs), bool)
+        reward, steps = np.zeros(len(running)), np.zeros(len(running), int)
+        while running.any():
+            actions = np.asarray(policy(self.observations))
+            if actions.shape != (len(running) * self.agents,) or not np.isin(actions, range(choices)).all():
+                raise InputError(f"a policy returned {actions.ravel()[:3]}: return an index below {choices} per row")
+            step = self.step(actions.astype(np.int64), running)
+            reward += step.rewards.reshape(-1, self.agents).mean(axis=1)
+            steps += running
+            running &= ~step.done[:: self.agents]
+        return pd.DataFrame({"reward": reward, "steps": steps})
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()

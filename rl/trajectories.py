@@ -1,0 +1,185 @@
+"""Trajectories: what an agent does on networks that it never trained on, as Parquet shards with a manifest.
+
+A shard depends on nothing but the agent, the settings and its number. Collectors only compute it and the driver
+stores it, so the retry of a collector that died gives the same rows, once.
+"""
+
+import hashlib
+import io
+import json
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..core import InputError, Progress, QtiltError, Reporter, silent
+from ..storage import Store
+from .agents import Agent
+from .agents.experience import with_random_actions
+from .settings import CollectSettings, TaskSettings
+from .tasks import Task, make_task
+from .tasks.base import network_seed
+
+# pyarrow skips names that start with an underscore, so `pandas.read_parquet(folder)` reads the shards alone.
+_MANIFEST_KEY = "_manifest.json"
+_FORMAT = 1
+_SHARD_ROWS, _MIN_SHARDS, _MAX_ROWS_PER_NETWORK = 50_000, 8, 250_000
+_RETRIES = 5
+
+
+def collect(
+    task_settings: TaskSettings,
+    collect_settings: CollectSettings,
+    agent: Agent,
+    store: Store,
+    seed: int = 0,
+    report: Reporter = silent,
+) -> None:
+    """Collect on the connected Ray cluster whichever shards `store` lacks. Another agent or setting starts afresh."""
+    networks = max(collect_settings.networks, math.ceil(collect_settings.rows / _MAX_ROWS_PER_NETWORK))
+    rows_each = math.ceil(collect_settings.rows / networks)
+    per_shard = max(1, min(_SHARD_ROWS // rows_each, networks // _MIN_SHARDS))
+    plan = {
+        f"part-{number:06}.parquet": range(first, min(first + per_shard, networks))
+        for number, first in enumerate(range(0, networks, per_shard))
+    }
+    manifest = _open_manifest(store, _fingerprint(task_settings, collect_settings, agent, seed), len(plan), report)
+    shards: dict[str, Any] = manifest["shards"]
+    if missing := {key: members for key, members in plan.items() if key not in shards}:
+        task = make_task(task_settings)
+        if (agent.feature_names, agent.action_names) != (task.feature_names, task.action_names):
+            raise InputError(f"the agent has other features or actions than task {task_settings.name}: use its own")
+        store.write_json(_MANIFEST_KEY, manifest)
+        report(Progress("collect", "starting", len(shards), len(plan)))
+        for key, data, rows in _in_parallel(missing, task, agent, rows_each, collect_settings.exploration, seed):
+            store.write(key, data)
+            shards[key] = {"rows": rows, "bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}
+            store.write_json(_MANIFEST_KEY, manifest)
+            total = sum(shard["rows"] for shard in shards.values())
+            report(Progress("collect", f"{total:,} rows", len(shards), len(plan)))
+
+
+def read_trajectories(store: Store) -> pd.DataFrame:
+    """network, episode, step, cell, the features, action, greedy_action, reward, done; checked against the manifest."""
+    if not store.exists(_MANIFEST_KEY):
+        raise InputError(f"{store.url} holds no trajectories: run `qtilt collect` first")
+    manifest = store.read_json(_MANIFEST_KEY)
+    keys = sorted(manifest["shards"])
+    if len(keys) < manifest["planned_shards"]:
+        raise InputError(
+            f"{store.url} holds {len(keys)} of {manifest['planned_shards']} shards: run `qtilt collect` to finish"
+        )
+    if lost := sorted(set(keys) - set(store.list())):
+        raise InputError(f"{store.locate(lost[0])} is missing: run `qtilt collect` to make it again")
+    tables = []
+    for key, data in zip(keys, store.read_many(keys), strict=True):
+        if hashlib.sha256(data).hexdigest() != manifest["shards"][key]["sha256"]:
+            raise InputError(
+                f"{store.locate(key)} is cut short or altered ({len(data):,} bytes, where "
+                f"{manifest['shards'][key]['bytes']:,} were written): delete it and run `qtilt collect`"
+            )
+        tables.append(pq.read_table(pa.BufferReader(data)))
+    return pa.concat_tables(tables).to_pandas()
+
+
+def _fingerprint(task_settings: TaskSettings, collect_settings: CollectSettings, agent: Agent, seed: int) -> str:
+    settings = [task_settings.model_dump(mode="json"), collect_settings.model_dump(mode="json"), seed]
+    digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
+    for array in (agent.mean, agent.scale, *agent.actor):
+        digest.update(array.tobytes())
+    return digest.hexdigest()
+
+
+def _open_manifest(store: Store, fingerprint: str, planned_shards: int, report: Reporter) -> dict[str, Any]:
+    """The manifest of the shards that can be kept."""
+    fresh = {"format": _FORMAT, "fingerprint": fingerprint, "planned_shards": planned_shards, "shards": {}}
+    if not store.exists(_MANIFEST_KEY):
+        return fresh
+    manifest, present = store.read_json(_MANIFEST_KEY), set(store.list())
+    if manifest["fingerprint"] == fingerprint:
+        return manifest | {"shards": {key: shard for key, shard in manifest["shards"].items() if key in present}}
+    report(Progress("collect", "the agent or the settings have changed, so the trajectories are collected again"))
+    for key in present & {f"part-{number:06}.parquet" for number in range(manifest["planned_shards"])}:
+        store.delete(key)
+    return fresh
+
+
+def _in_parallel(plan: dict[str, range], *arguments: Any) -> Iterator[tuple[str, bytes, int]]:
+    """Each shard's key, bytes and rows as it is ready. Few are in flight, so memory does not grow with their number."""
+    import ray
+
+    if not ray.is_initialized():
+        raise QtiltError("collecting needs Ray: call it inside `with qtilt.cluster.connect():`")
+    collector = ray.remote(num_cpus=1, max_retries=_RETRIES)(_collect_shard)
+    shared = [ray.put(argument) for argument in arguments]
+    waiting, running = list(reversed(plan)), {}
+    try:
+        while waiting or running:
+            while waiting and len(running) < 2 * max(1, ray.cluster_resources().get("CPU", 1)):
+                key = waiting.pop()
+                running[collector.remote(plan[key], *shared)] = key
+            (ready,), _ = ray.wait(list(running))
+            key = running.pop(ready)
+            try:
+                data, rows = ray.get(ready)
+            except ray.exceptions.RayError as error:
+                reason = repr(error.cause) if isinstance(error, ray.exceptions.RayTaskError) else type(error).__name__
+                raise QtiltError(f"collecting {key} failed with {reason}; finished shards are kept") from error
+            yield key, data, rows
+    finally:
+        for reference in running:
+            ray.cancel(reference)
+
+
+def _collect_shard(
+    networks: range, task: Task, agent: Agent, rows_each: int, exploration: float, seed: int
+) -> tuple[bytes, int]:
+    from ..cluster import limit_threads
+
+    limit_threads()
+    table = pa.concat_tables(_play(network, task, agent, rows_each, exploration, seed) for network in networks)
+    buffer = io.BytesIO()
+    pq.write_table(table, buffer, use_dictionary=["network", "episode", "step", "cell", "action", "greedy_action"])
+    return buffer.getvalue(), len(table)
+
+
+def _play(network: int, task: Task, agent: Agent, rows: int, exploration: float, seed: int) -> pa.Table:
+    """Episodes on one network, the first one whole, until it has given `rows`."""
+    own_seed = network_seed("collect", seed, network)
+    rng = np.random.default_rng([own_seed, 1])
+    lanes = task.make_lanes("collect")
+    played, positions, greedy = [], [], []
+    episode = 0
+    while len(played) * lanes.agents < rows:
+        lanes.reset(0, None if episode else own_seed)
+        # From greedy to erratic: stand-ins of any quality then meet states that the rows cover.
+        share = rng.uniform(0, 2 * exploration)
+        for step in range(task.episode_steps):
+            greedy.append(agent.act(lanes.observations))
+            played.append(lanes.step(with_random_actions(greedy[-1], share, len(task.action_names), rng)))
+            positions.append((episode, step))
+            if played[-1].done[0] or (episode and len(played) * lanes.agents >= rows):
+                break
+        played[-1].done[:] = True
+        episode += 1
+    lanes.close()
+    observations, actions, rewards, _, _, done = map(np.concatenate, zip(*played, strict=True))
+    episodes, steps = np.repeat(np.array(positions, np.int32), lanes.agents, axis=0).T
+    names = pa.array(task.action_names)
+    return pa.table(
+        {
+            "network": np.full(len(done), network, np.int32),
+            "episode": episodes,
+            "step": steps,
+            "cell": np.tile(np.arange(lanes.agents, dtype=np.int32), len(played)),
+            **dict(zip(task.feature_names, observations.T, strict=True)),
+            "action": names.take(actions),
+            "greedy_action": names.take(np.concatenate(greedy)),
+            "reward": rewards,
+            "done": done,
+        }
+    )
