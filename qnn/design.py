@@ -181,7 +181,7 @@ class Design:
 
     def cost(self, rows: int) -> Cost:
         """What one loss and gradient over `rows` rows would take on the fused engine."""
-        from .fused import estimate
+        from .fused.plan import estimate
 
         return estimate(self, rows)
 
@@ -196,9 +196,9 @@ class Design:
             row, column = np.argwhere(~np.isfinite(angles))[0]
             raise InputError(f"x[{row}, {column}] is {angles[row, column]}: angles must be finite")
         if engine == "fused":
-            from .fused import bind_fused
+            from .fused.forward import FusedForward
 
-            return bind_fused(self, angles, device, **options)
+            return FusedForward(self, angles, device, **options)
         if engine == "aer":
             from .aer import bind_aer
 

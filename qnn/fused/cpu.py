@@ -1,0 +1,119 @@
+"""Programs on the CPU: the Numba interpreter behind one autograd function, on as many threads as torch uses."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch.autograd.function import once_differentiable
+
+from . import interpreter
+from .fusion import FIXED_ANGLES
+from .lanes import LANES
+from .plan import NUMBA
+from .program import PHASE, TRACE, TURN, Program
+from .steps import Array
+
+_KEPT_BYTES = 30 * 2**20
+"""Final states wait for the backward pass up to this size. Past it, fresh pages cost more than simulating again."""
+_THREAD_SECONDS = 2e-4
+"""The least work that pays for starting a thread."""
+_NONE = np.empty(0)
+_Result = TypeVar("_Result")
+
+
+def _pack(program: Program) -> tuple[Array, Array]:
+    steps, terms, base, table = [], [], 0, 0
+    for step in program.steps:
+        control = 0 if step.control < 0 else 1 << step.control
+        branch = step.kind == TURN and (not control or all(term.mask for term in step.terms))
+        span = len(terms), len(terms) + len(step.terms)
+        per_row = program.inputs.per_row(step)
+        steps.append((step.kind, step.bits, 1 << step.target, control, *span, base, table, branch, per_row))
+        terms += step.terms
+        base += (step.kind == TRACE) * 2 << step.bits
+        table += (step.kind == PHASE) << step.bits
+    return np.array(steps, interpreter.STEP), np.array(terms, interpreter.TERM)
+
+
+class CpuProgram:
+    """Weights (sets, num_weights) and float64 rows of angles to float32 outputs (sets, rows, outputs)."""
+
+    def __init__(self, program: Program, max_bytes: int) -> None:
+        self._program = program
+        self._code = (*_pack(program), program.mixed, program.size, program.phases)
+        self._centres = np.array(program.inputs.centres, float)
+        self._max_threads = max(1, max_bytes // NUMBA.bytes(program))
+        self._row_seconds = NUMBA.seconds(program, gradient=False).per_row
+
+    def __call__(self, weights: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+        if weights.requires_grad and torch.is_grad_enabled() and self._program.trainable:
+            return _Adjoint.apply(weights, self, x.numpy())
+        return self.forward(weights.detach().numpy(), x.numpy(), None)
+
+    def _histories(self, *shape: int) -> Array:
+        return torch.empty(*shape, 2 * self._program.history, LANES, dtype=torch.float32).numpy()  # torch aligns it
+
+    def kept(self, sets: int, rows: int) -> Array | None:
+        """Room for every row's final state, unless that is too much."""
+        blocks = -(-rows // LANES)
+        return (
+            self._histories(sets, blocks) if sets * blocks * self._program.history * 8 * LANES < _KEPT_BYTES else None
+        )
+
+    def forward(self, weights: Array, x: Array, kept: Array | None) -> torch.Tensor:
+        out = np.empty((len(weights), len(x), self._program.num_outputs), np.float32)
+        self._in_threads(lambda rows: self._run(weights, x, rows, kept, out, backward=False), len(weights), len(x))
+        return torch.from_numpy(out)
+
+    def backward(self, weights: Array, x: Array, kept: Array | None, slopes: Array) -> torch.Tensor:
+        parts = self._in_threads(
+            lambda rows: self._run(weights, x, rows, kept, slopes, backward=True), 3 * len(weights), len(x)
+        )
+        return torch.from_numpy(sum(parts[1:], parts[0]).astype(weights.dtype))
+
+    def _run(self, weights: Array, x: Array, rows: slice, kept: Array | None, out: Array, backward: bool) -> Array:
+        features, scaled = len(self._centres), self._program.inputs.scaled
+        gradients = np.zeros(weights.shape)
+        for at, gradient in enumerate(gradients):
+            angles = np.concatenate((FIXED_ANGLES, weights[at]))
+            interpreter.run(
+                *self._code,
+                angles,
+                x[rows],
+                self._centres,
+                angles[-features:] if scaled else np.ones(features),
+                self._histories(1) if kept is None else kept[at, rows.start // LANES :],
+                kept is None or not backward,
+                out[at, rows],
+                gradient if backward else _NONE,
+                gradient[-features:] if scaled else _NONE,
+            )
+        return gradients
+
+    def _in_threads(self, job: Callable[[slice], _Result], passes: int, rows: int) -> list[_Result]:
+        """Share the rows out. Threads are started afresh, which is safe after a fork and from any calling thread."""
+        worthwhile = int(passes * rows * self._row_seconds / _THREAD_SECONDS)
+        threads = min(torch.get_num_threads(), self._max_threads, worthwhile, -(-rows // LANES))
+        if threads < 2:
+            return [job(slice(0, rows))]
+        share = -(-rows // (threads * LANES)) * LANES
+        first, *others = (slice(start, start + share) for start in range(0, rows, share))
+        with ThreadPoolExecutor(len(others)) as pool:
+            results = pool.map(job, others)
+            return [job(first), *results]
+
+
+class _Adjoint(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, weights: torch.Tensor, program: CpuProgram, x: Array) -> torch.Tensor:
+        ctx.program, ctx.weights, ctx.x = program, weights.detach().numpy().copy(), x
+        ctx.kept = program.kept(len(weights), len(x))
+        return program.forward(ctx.weights, x, ctx.kept)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, *slopes: torch.Tensor) -> tuple[torch.Tensor, None, None]:
+        kept, ctx.kept = ctx.kept, None  # undoing the circuit uses the states up: a second backward simulates again
+        return ctx.program.backward(ctx.weights, ctx.x, kept, slopes[0].contiguous().numpy()), None, None

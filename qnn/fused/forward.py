@@ -1,0 +1,101 @@
+"""A design bound to its rows. Each call takes the route that is quickest for that many rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ...core import InputError
+from ..design import Design
+from .chunks import Chunker
+from .cpu import CpuProgram
+from .observable import PulledBack
+from .plan import MAX_BYTES, NUMBA, TORCH, ObservableRoute, Route, routes
+from .tensors import TorchProgram
+
+_CPU_CHUNK_BYTES = 2**23
+Runner = Callable[[Tensor, Tensor], Tensor]
+
+
+class FusedForward:
+    """Weights (..., num_weights) to exact expectations (..., rows, outputs), on the weights' device and in their type.
+
+    Args:
+        route: Insist on "states", "chain" or "observable".
+        backend: "numba" (the default on the CPU) or "torch" (what CUDA runs).
+        max_bytes: The limit on working memory.
+    """
+
+    def __init__(
+        self,
+        design: Design,
+        x: NDArray[np.float64],
+        device: str,
+        route: str | None = None,
+        backend: str | None = None,
+        max_bytes: int = MAX_BYTES,
+    ) -> None:
+        if device == "cuda" and not torch.cuda.is_available():
+            raise InputError("device='cuda': torch sees no GPU here; install a CUDA build of torch, or use 'auto'")
+        self.device = device if device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
+        backends = {"numba": NUMBA, "torch": TORCH} if self.device == "cpu" else {"torch": TORCH}
+        if backend is not None and backend not in backends:
+            raise InputError(f"backend={backend!r}: on {self.device} use one of {', '.join(backends)}")
+        self._design, self._max_bytes = design, max_bytes
+        self._backend = backends[backend or next(iter(backends))]
+        self._routes = self._usable_routes(route)
+        self._seconds = [[r.seconds(self._backend, gradient) for r in self._routes] for gradient in (False, True)]
+        self._runners: dict[str, Runner] = {}
+        self._x = torch.tensor(np.ascontiguousarray(x), device=self.device)
+        self.route = self._quickest(len(x), gradient=True).name
+        """The route of the latest call."""
+
+    def _usable_routes(self, wanted: str | None) -> list[Route]:
+        design, offered = self._design, routes(self._design)
+        if not (candidates := [route for route in offered if wanted in (None, route.name)]):
+            raise InputError(f"route={wanted!r}: {design.name} can take {', '.join(route.name for route in offered)}")
+        if not (fitting := [route for route in candidates if route.bytes(self._backend) <= self._max_bytes]):
+            least = min(route.bytes(self._backend) for route in candidates)
+            raise InputError(
+                f"{design.name} needs about {least / 2**30:.3g} GiB, over max_bytes={self._max_bytes / 2**30:.3g} GiB: "
+                "use fewer features, or fewer layers of a nearest-neighbour ansatz"
+            )
+        return fitting
+
+    def _quickest(self, rows: int, gradient: bool) -> Route:
+        return min(zip(self._routes, self._seconds[gradient], strict=True), key=lambda pair: pair[1].at(rows))[0]
+
+    def _runner(self, route: Route) -> Runner:
+        chunk_bytes = self._max_bytes // 8
+        in_chunks = Chunker(min(chunk_bytes, _CPU_CHUNK_BYTES) if self.device == "cpu" else chunk_bytes, chunk_bytes)
+        programs: list[Runner] = [
+            CpuProgram(program, self._max_bytes)
+            if self._backend is NUMBA
+            else TorchProgram(program, in_chunks, self.device)
+            for program in route.programs
+        ]
+        if isinstance(route, ObservableRoute):
+            return PulledBack(route, self._design.observables, programs, in_chunks, self.device)
+        if len(programs) == 1:
+            return programs[0]
+        return lambda weights, x: torch.cat([program(weights, x) for program in programs], -1)
+
+    def __call__(self, weights: Tensor, rows: slice | None = None) -> Tensor:
+        design, weights = self._design, torch.as_tensor(weights)
+        if weights.shape[-1:] != (design.num_weights,) or weights.dtype not in (torch.float32, torch.float64):
+            raise InputError(
+                f"weights are {weights.dtype} of shape {tuple(weights.shape)}: "
+                f"{design.name} needs float32 or float64 of shape (..., {design.num_weights})"
+            )
+        x = self._x if rows is None else self._x[rows].contiguous()
+        shape = (*weights.shape[:-1], len(x), design.num_outputs)
+        if 0 in shape:
+            return weights.new_empty(shape)
+        route = self._quickest(len(x), weights.requires_grad and torch.is_grad_enabled())
+        if route.name not in self._runners:
+            self._runners[route.name] = self._runner(route)
+        self.route = route.name
+        outputs = self._runners[route.name](weights.reshape(-1, design.num_weights).to(self.device), x)
+        return outputs.reshape(shape).to(weights)

@@ -1,0 +1,105 @@
+"""The fusion pass: any gate list becomes a short list of multiplexed one-qubit turns and diagonals."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from math import pi
+from typing import NamedTuple
+
+from ..gates import ROTATION_AXES, Gate
+
+X, Y, Z = range(3)
+FIXED_ANGLES = (pi / 2, pi)
+QUARTER_TURN, HALF_TURN, FIRST_WEIGHT = range(3)
+"""Slots of the angle table, which holds the fixed angles, then the weights, then one row's features."""
+
+
+class Rotation(NamedTuple):
+    """exp(-i sign angle[slot] axis / 2) on `wire`, where `control`, if any, is 1."""
+
+    axis: int
+    slot: int
+    wire: int
+    control: int | None = None
+    sign: int = 1
+
+
+@dataclass(eq=False)
+class Turn:
+    """Rotations of one wire that multiply into one 2x2 matrix for each value of one control."""
+
+    wire: int
+    rotations: list[Rotation]
+    control: int | None = None
+
+    @property
+    def wires(self) -> set[int]:
+        return {self.wire} if self.control is None else {self.wire, self.control}
+
+
+@dataclass(eq=False)
+class Diagonal:
+    """Controlled Z rotations that multiply into one vector of phases."""
+
+    rotations: list[Rotation]
+    wires: set[int]
+
+
+def _lower(gates: Sequence[Gate], num_weights: int) -> Iterator[Rotation]:
+    """The gates as rotations alone, up to a global phase, so that every fused matrix is in SU(2)."""
+    for name, wires, weight, feature in gates:
+        wire, control = wires[-1], wires[0] if len(wires) == 2 else None
+        if feature is not None:
+            weight = num_weights + feature
+        if weight is not None:
+            yield Rotation("XYZ".index(ROTATION_AXES[name]), FIRST_WEIGHT + weight, wire, control)
+        elif name == "h":
+            yield Rotation(Z, HALF_TURN, wire)
+            yield Rotation(Y, QUARTER_TURN, wire)
+        else:
+            yield Rotation(X if name == "cx" else Z, HALF_TURN, wire, control)
+            yield Rotation(Z, QUARTER_TURN, wires[0])
+
+
+def fuse(gates: Sequence[Gate], num_weights: int) -> list[Turn | Diagonal]:
+    """Fuse in one pass. Most ansatz layers on n qubits come out as n turns."""
+    places: dict[Turn | Diagonal, int] = {}
+    latest: dict[int, Turn] = {}
+    observed: set[int] = set()  # wires whose Z value has steered something since their latest turn
+    clock = 0
+
+    def put_last(operation: Turn | Diagonal) -> None:
+        nonlocal clock
+        places[operation] = clock = clock + 1
+
+    def can_join(turn: Turn, rotation: Rotation) -> bool:
+        control = rotation.control
+        if control is None:
+            return rotation.axis == Z or turn.wire not in observed
+        unchanged = control not in latest or places[latest[control]] < places[turn]
+        return turn.wire not in observed and (turn.control is None or (turn.control == control and unchanged))
+
+    def add(rotation: Rotation) -> None:
+        wire, control = rotation.wire, rotation.control
+        if wire not in latest or not can_join(latest[wire], rotation):
+            latest[wire] = Turn(wire, [])
+            put_last(latest[wire])
+            observed.discard(wire)
+        turn = latest[wire]
+        if control is not None and turn.control is None:
+            turn.control = control
+            put_last(turn)
+        turn.rotations.append(rotation)
+        if control is not None:
+            observed.add(control)
+
+    for diagonal, group in groupby(_lower(gates, num_weights), lambda r: r.axis == Z and r.control is not None):
+        run = list(group)
+        wires = {wire for rotation in run for wire in (rotation.wire, rotation.control) if wire is not None}
+        if diagonal and len(run) > len(wires):  # a sparser run rides on its targets' turns for nothing
+            put_last(Diagonal(run, wires))
+            observed |= wires
+        else:
+            for rotation in run:
+                add(rotation)
+    return sorted(places, key=places.__getitem__)

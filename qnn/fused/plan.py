@@ -1,0 +1,155 @@
+"""The routes by which a design can be simulated, and what each costs. Imports neither torch nor Numba.
+
+states      A state vector per row. Serves every design that fits.
+chain       A density matrix per row over the few wires in flight, for shallow nearest-neighbour circuits.
+observable  The read-outs are pulled back through the ansatz once; each row is then a share of a matrix product.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from ..design import Cost, Design
+from ..gates import Gate
+from .fusion import Diagonal, fuse
+from .program import Inputs, Program, schedule
+
+MAX_BYTES = 2**31
+"""The default limit on working memory."""
+
+
+class Seconds(NamedTuple):
+    fixed: float
+    per_row: float
+
+    def at(self, rows: int) -> float:
+        return self.fixed + self.per_row * rows
+
+
+@dataclass(frozen=True)
+class Backend:
+    """A way to run programs, with the seconds that one forward pass spends on each thing."""
+
+    call: float
+    step: float
+    amplitude: float
+    row_term: float
+    multiply_add: float
+    """In a large float32 matrix product."""
+    element: float
+    """Of a tensor that torch builds or rearranges."""
+    lanes: int
+    """The fewest rows that it runs at once."""
+
+    def seconds(self, program: Program, gradient: bool) -> Seconds:
+        passes = 3.7 if gradient and program.trainable else 1
+        per_row = passes * (self.amplitude * program.work + self.row_term * (program.row_terms + program.num_outputs))
+        return Seconds(passes * (self.call + self.step * len(program.steps)) + per_row * self.lanes / 2, per_row)
+
+    def bytes(self, program: Program) -> int:
+        """Working memory for the fewest rows."""
+        per_row = 8 * program.history + (12 if self is NUMBA else 56) * program.size + 64 * len(program.steps)
+        return self.lanes * per_row + self.table_bytes(program)
+
+    def table_bytes(self, program: Program) -> int:
+        return (16 if self is NUMBA else 64) * program.phases
+
+
+NUMBA = Backend(call=2e-5, step=1e-7, amplitude=7e-11, row_term=1e-9, multiply_add=2.2e-11, element=5e-10, lanes=16)
+"""Measured on one core of an AMD EPYC with AVX-512."""
+TORCH = Backend(call=5e-4, step=3e-5, amplitude=3e-11, row_term=1e-10, multiply_add=1e-13, element=1e-11, lanes=1)
+"""Reckoned from a data-centre GPU's launch time, bandwidth and peak rate. Only ratios between routes matter."""
+
+
+@dataclass(frozen=True)
+class Route:
+    name: str
+    programs: tuple[Program, ...]
+    """Their outputs, side by side, are the design's."""
+
+    def seconds(self, backend: Backend, gradient: bool) -> Seconds:
+        parts = [backend.seconds(program, gradient) for program in self.programs]
+        return Seconds(sum(part.fixed for part in parts), sum(part.per_row for part in parts))
+
+    def bytes(self, backend: Backend) -> int:
+        return max(map(backend.bytes, self.programs))
+
+
+@dataclass(frozen=True)
+class ObservableRoute(Route):
+    """Its programs dump the ansatz's unitary, then the encoded and filtered states of two halves of the register."""
+
+    halves: tuple[Sequence[int], Sequence[int]]
+    """The kept wires of each half, ascending."""
+    outputs: int
+
+    @property
+    def row_floats(self) -> int:
+        left, right = (4 ** len(half) for half in self.halves)
+        return left + right + 2 * self.outputs * min(left, right) + 4 * sum(p.size for p in self.programs[1:])
+
+    def seconds(self, backend: Backend, gradient: bool) -> Seconds:
+        unitary, *halves = (backend.seconds(program, gradient) for program in self.programs)
+        size, passes = self.programs[0].size, 3 if gradient else 1
+        row_passes = passes - (gradient and not any(program.trainable for program in self.programs[1:]))
+        entries = self.outputs * size**2
+        pull_back = entries * (4 * size * backend.multiply_add + 10 * backend.element) + 6 * backend.call
+        per_row = row_passes * (entries * backend.multiply_add + self.row_floats * backend.element)
+        return Seconds(
+            unitary.at(size) + passes * pull_back + sum(half.fixed for half in halves),
+            per_row + sum(half.per_row for half in halves),
+        )
+
+    def bytes(self, backend: Backend) -> int:
+        return super().bytes(backend) + (64 + 48 * self.outputs) * self.programs[0].size ** 2
+
+
+def _wires(gates: Sequence[Gate]) -> set[int]:
+    return {wire for gate in gates for wire in gate.wires}
+
+
+def _observable_route(design: Design, inputs: Inputs, wires: Sequence[int]) -> ObservableRoute:
+    gates, kept = design.live_gates, sorted(set(design.kept_qubits).intersection(wires))
+    traced = set(wires).difference(kept)
+    end = max((at + 1 for at, g in enumerate(gates) if g.feature is not None or traced & set(g.wires)), default=0)
+    head, body = gates[:end], gates[end:]
+
+    def dump(gates: Sequence[Gate], inputs: Inputs, wires: Sequence[int]) -> Program:
+        return schedule(fuse(gates, design.num_weights), inputs, wires)
+
+    # The basis states are rows too: RY(0) or RY(pi) on each wire.
+    basis = [Gate("ry", (wire,), None, place) for place, wire in enumerate(kept)]
+    programs = [dump([*basis, *body], Inputs(design.num_weights, (0.0,) * len(kept), False), kept[::-1])]
+    cuts = [cut for cut in range(design.num_qubits) if cut >= 3 * design.filters or cut % 3 == 0]
+    cut = min(cuts, key=lambda cut: abs(2 * sum(wire < cut for wire in kept) - len(kept)))
+    halves = [wire for wire in kept if wire < cut], [wire for wire in kept if wire >= cut]
+    for left, half in zip((True, False), halves, strict=True):
+        order = [wire for wire in sorted(traced) if (wire < cut) == left] + half[::-1]
+        programs.append(dump([gate for gate in head if gate.wires[0] in order], inputs, order))
+    return ObservableRoute("observable", tuple(programs), halves, design.num_outputs)
+
+
+@lru_cache(maxsize=16)
+def routes(design: Design) -> tuple[Route, ...]:
+    """Every route that is exact for `design`, whatever its cost."""
+    inputs = Inputs(design.num_weights, tuple(design.angle_centres), design.trained_scales)
+    operations, observables = fuse(design.live_gates, design.num_weights), design.observables
+    # The ansatz's staircases run down the register, so wires enter from the top.
+    wires = sorted(_wires(design.live_gates).union(*(observable.wires for observable in observables)), reverse=True)
+    found = [Route("states", (schedule(operations, inputs, wires, observables),))]
+    if not any(isinstance(operation, Diagonal) for operation in operations):
+        groups = [[observable] for observable in observables] if design.readout == "parity" else [observables]
+        found.append(Route("chain", tuple(schedule(operations, inputs, wires, group, mixed=True) for group in groups)))
+    if design.layers == 1 or not design.reupload:
+        found.append(_observable_route(design, inputs, wires))
+    return tuple(found)
+
+
+def estimate(design: Design, rows: int) -> Cost:
+    """The quickest route that fits in `MAX_BYTES`, or else the smallest."""
+    costs = [
+        Cost(route.seconds(NUMBA, gradient=True).at(rows), min(route.bytes(NUMBA), 2**62), route.name)
+        for route in routes(design)
+    ]
+    return min(costs, key=lambda cost: (max(cost.bytes, MAX_BYTES), cost.seconds))
