@@ -7,7 +7,7 @@ import socket
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -15,16 +15,18 @@ from urllib.parse import urlsplit
 
 import ray
 from ray._private import ray_constants, services
+from ray._private.accelerators import get_accelerator_manager_for_resource
 from ray._private.worker import global_worker
 from ray.exceptions import AuthenticationError
 
 from ..core import InputError, QtiltError
 from .credentials import TOKEN_ADVICE, redact
 from .embedded import environment, private_session, running_node
-from .logs import LOG_FORMAT, ray_output_to
+from .logs import LOG_FORMAT, native_errors_to, ray_output_to
 from .resources import Cluster
 from .settings import ClusterSettings
 from .shipping import JOB_MARK, staged_package
+from .worker import cuda_problem
 
 _EMBEDDED_LABEL = "qtilt-embedded"
 
@@ -40,7 +42,7 @@ def connect(
     """
     settings = settings or ClusterSettings()
     with ExitStack() as stack:
-        stack.enter_context(ray_output_to(log_path))
+        log = stack.enter_context(ray_output_to(log_path))
         notes = []
         if ray.is_initialized():
             _check_live_address(address)
@@ -50,7 +52,7 @@ def connect(
             if target == "local":
                 notes = stack.enter_context(_embedded(settings))
             else:
-                stack.enter_context(_joined(target))
+                stack.enter_context(_joined(target, log))
         node = global_worker.node
         private = node is not None and (node.head or _EMBEDDED_LABEL in ray.get_runtime_context().get_node_labels())
         yield Cluster(settings, shared=not private, notes=notes)
@@ -66,22 +68,34 @@ def _check_live_address(address: str | None) -> None:
 
 @contextmanager
 def _embedded(settings: ClusterSettings) -> Iterator[list[str]]:
+    notes = []
+    gpus = 0 if settings.use_gpus == "never" else None
+    if settings.use_gpus == "auto" and _machine_has_gpus() and (problem := cuda_problem()):
+        gpus = 0
+        notes.append(f"This machine's GPU stays unused: {problem}")
     with (
         private_session() as folder,
         running_node(
             folder,
             num_cpus=settings.local_cpus,
-            num_gpus=0 if settings.use_gpus == "never" else None,
+            num_gpus=gpus,
             include_dashboard=settings.dashboard,
             labels={_EMBEDDED_LABEL: "true"},
         ) as node,
-        _driver(node.gcs_address, _temp_dir=str(folder)),
+        _driver(node.gcs_address, _temp_dir=node.temp_dir),
     ):
-        yield [f"Ray dashboard: http://{node.webui_url} (token in {folder / 'token'})"] if settings.dashboard else []
+        if settings.dashboard:
+            notes.append(f"Ray dashboard: http://{node.webui_url} (its token is in {folder / 'token'})")
+        yield notes
+
+
+def _machine_has_gpus() -> bool:
+    manager = get_accelerator_manager_for_resource("GPU")
+    return manager is not None and manager.get_current_node_num_accelerators() > 0
 
 
 @contextmanager
-def _joined(address: str) -> Iterator[None]:
+def _joined(address: str, log: int) -> Iterator[None]:
     resolved = _reachable_address(address)
     job = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}"))
     with ExitStack() as stack:
@@ -91,7 +105,8 @@ def _joined(address: str) -> Iterator[None]:
             runtime_env = {"py_modules": [str(stack.enter_context(staged_package())), *theirs]}
             stack.enter_context(environment({"RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}))
         try:
-            stack.enter_context(_driver(resolved, runtime_env=runtime_env))
+            with native_errors_to(log):
+                stack.enter_context(_driver(resolved, runtime_env=runtime_env))
         except AuthenticationError as error:
             raise QtiltError(f"the Ray cluster at {resolved} needs its token; {TOKEN_ADVICE}") from error
         except (ConnectionError, RuntimeError) as error:
@@ -119,15 +134,21 @@ def _reachable_address(address: str) -> str:
             raise QtiltError(
                 "address auto: no Ray cluster runs on this machine; start one, or leave the address out"
             ) from error
+    is_web_server = False
     try:
         parts = urlsplit(f"//{address}")
         if not parts.hostname or not parts.port or parts.username:
             raise ValueError(address)
-        socket.create_connection((parts.hostname, parts.port), timeout=5).close()
+        with socket.create_connection((parts.hostname, parts.port), timeout=10) as line:
+            line.sendall(b"HEAD / HTTP/1.0\r\n\r\n")
+            with suppress(ConnectionResetError):  # How Ray's own port may answer HTTP.
+                is_web_server = line.recv(5) == b"HTTP/"
     except ValueError as error:
         raise InputError(f"address {redact('//' + address)[2:]!r}: expected `auto`, `local` or HOST:PORT") from error
     except OSError as error:
         raise QtiltError(f"no Ray cluster answers at {address} ({error.strerror or error})") from error
+    if is_web_server:
+        raise InputError(f"address {address} is a web server: give it to `qtilt submit`, or join at Ray's port (6379)")
     return services.canonicalize_bootstrap_address(address) or address
 
 

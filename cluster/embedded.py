@@ -6,10 +6,12 @@
 import os
 import secrets
 import site
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 from unittest.mock import patch
 
@@ -18,6 +20,8 @@ from ray._private import ray_constants
 from ray._private.authentication_test_utils import reset_auth_token_state
 from ray._private.node import Node
 from ray._private.parameter import RayParams
+
+from . import watchdog
 
 LOOPBACK = "127.0.0.1"
 
@@ -48,6 +52,7 @@ def private_session() -> Iterator[Path]:
     parent = os.environ.get("RAY_TMPDIR", "/tmp")
     with tempfile.TemporaryDirectory(prefix="qtilt-", dir=parent, ignore_cleanup_errors=True) as name:
         folder = Path(name)
+        (folder / "token").touch(0o600)
         (folder / "token").write_text(secrets.token_hex(32))
         changes = {
             "RAY_ADDRESS": None,
@@ -81,39 +86,46 @@ class LoopbackNode(Node):
             super().start_api_server(include_dashboard=True, **options)
 
     def kill(self) -> None:
-        """End the node's services, their workers and whatever those started, and wait until they are gone."""
-        processes: list[psutil.Process] = []
-        for services in getattr(self, "all_processes", {}).values():
-            for service in services:
-                if service.process.poll() is None:
-                    with suppress(psutil.NoSuchProcess):
-                        process = psutil.Process(service.process.pid)
-                        process.suspend()  # So that it starts no more children.
-                        processes += [process, *process.children(recursive=True)]
-        for process in processes:
+        """End the node's services, their workers and whatever those started."""
+        services = self.services()
+        for service in services:
+            service.suspend()  # So that it starts no more children.
+        for process in _with_descendants(services):
             with suppress(psutil.NoSuchProcess):
                 process.kill()
-        if processes:
+        if services:
             self.kill_all_processes(check_alive=False, wait=True)
+
+    def services(self) -> list[psutil.Process]:
+        started = [info.process for infos in getattr(self, "all_processes", {}).values() for info in infos]
+        return [psutil.Process(process.pid) for process in started if process.poll() is None]
 
 
 @contextmanager
 def running_node(folder: Path, head: LoopbackNode | None = None, **options: Any) -> Iterator[LoopbackNode]:
-    """Run a head node, or a worker node of `head`. The options are those of Ray's `RayParams`."""
+    """Run a head node, or a worker node of `head`, in a session's folder. The options are Ray's `RayParams`."""
     parameters = RayParams(
         node_ip_address=LOOPBACK,
         gcs_address=head.gcs_address if head else None,
-        temp_dir=str(folder),
+        # A level down, because Ray opens its folder to all users.
+        temp_dir=str(folder / (secrets.token_hex(3) if head else "ray")),
         dashboard_host=LOOPBACK,
         dashboard_agent_listen_port=0,
-        include_log_monitor=head is None,
         no_monitor=True,
         **options,
     )
-    # Held before it starts, so that Ctrl-C half way through the start still ends what is running.
-    node = LoopbackNode.__new__(LoopbackNode)
-    try:
-        node.__init__(parameters, head=head is None, shutdown_at_exit=False, ray_init_cluster=True)
+    with ExitStack() as stack:
+        # Held before it starts, so that Ctrl-C half way through the start still ends what is running.
+        node = LoopbackNode.__new__(LoopbackNode)
+        stack.callback(node.kill)
+        node.__init__(parameters, head=head is None, shutdown_at_exit=False, ray_init_cluster=head is None)
+        pids = [str(process.pid) for process in _with_descendants(node.services())]
+        command = [sys.executable, "-P", watchdog.__file__, str(folder), *pids]
+        guard = Popen(command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True)
+        stack.enter_context(guard)
+        stack.callback(guard.kill)
         yield node
-    finally:
-        node.kill()
+
+
+def _with_descendants(parents: list[psutil.Process]) -> list[psutil.Process]:
+    return [process for parent in parents for process in (parent, *parent.children(recursive=True))]

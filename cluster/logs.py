@@ -24,8 +24,11 @@ class _RedactingHandler(logging.FileHandler):
 
 
 @contextmanager
-def ray_output_to(path: str | Path | None) -> Iterator[None]:
-    """Append Ray's loggers, its workers' output and Python's warnings to `path`, or drop them if it is None."""
+def ray_output_to(path: str | Path | None) -> Iterator[int]:
+    """Append Ray's loggers, its workers' output and Python's warnings to `path`, or drop them if it is None.
+
+    Yields the file's descriptor.
+    """
     if path is not None:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
     with closing(_RedactingHandler(path or os.devnull, encoding="utf-8")) as handler, ExitStack() as stack:
@@ -37,7 +40,20 @@ def ray_output_to(path: str | Path | None) -> Iterator[None]:
             )
         stack.enter_context(patch("ray._private.worker.print_to_stdstream", _log_worker_output))
         stack.enter_context(patch.object(warnings, "showwarning", _log_warning))
+        assert handler.stream
+        yield handler.stream.fileno()
+
+
+@contextmanager
+def native_errors_to(descriptor: int) -> Iterator[None]:
+    """Divert standard error itself, to which Ray's C++ writes until it has joined a node and has a log folder."""
+    original = os.dup(2)
+    try:
+        os.dup2(descriptor, 2)
         yield
+    finally:
+        os.dup2(original, 2)
+        os.close(original)
 
 
 def _log_worker_output(batch: dict[str, Any], ignore_prefix: bool) -> None:

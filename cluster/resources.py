@@ -1,13 +1,18 @@
 """What a cluster offers, and how much of it a run may ask for."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 import ray
 from ray._private.state import state as ray_state
 from ray.util import placement_group, remove_placement_group
 
-from ..core import Progress, QtiltError, Reporter, silent
+from ..core import InputError, Progress, QtiltError, Reporter, silent
+from ..storage import Store
+from .preflight import NodeReport, check_nodes
 from .settings import ClusterSettings
 
 Resources = dict[str, float]
@@ -41,6 +46,33 @@ class Cluster:
     def machines(self) -> int:
         """Live nodes. Containers count singly even on one host, since they share no files."""
         return len(_live_nodes())
+
+    def check_storage(self, store: Store) -> None:
+        """Refuse a local folder that the nodes would not share, or that Ray would delete. Writes nothing."""
+        if not store.is_local:
+            return
+        if "runtime_resources" in Path(store.url).parts:
+            raise InputError(
+                f"storage {store.url} is in the job's temporary folder, which Ray deletes; use s3://bucket/prefix"
+            )
+        if self.shared and (self.machines > 1 or sum(count for _, count in _autoscaler_node_types()) > 1):
+            raise InputError(
+                f"storage {store.url} is a local folder, but this cluster spans several machines and each would "
+                "write to its own disk; use s3://bucket/prefix"
+            )
+
+    def preflight(
+        self, store: Store, probe: Callable[[], Any] | None = None, report: Reporter = silent
+    ) -> list[NodeReport]:
+        """Check the store, library versions and GPUs from every worker node, waiting for a first one if need be.
+
+        `probe` also runs on each, seeing the node's GPUs but holding none. An exception from it fails the preflight.
+        """
+        self.check_storage(store)
+        self.wait_for(self.trial_resources(wants_gpu=self.settings.use_gpus == "always"), report)
+        reports = check_nodes(store, self.settings.use_gpus != "never", probe)
+        self._measured_gpu_bytes = min((size for node in reports for size in node.gpu_bytes), default=None)
+        return reports
 
     def trial_resources(self, wants_gpu: bool = False, gpu_bytes: float = 0) -> Resources:
         """What to request for one trial: CPUs, and the smallest share of a GPU that holds `gpu_bytes`."""

@@ -47,10 +47,6 @@ def cuda_problem() -> str | None:
         return f"torch {torch.__version__} was built without CUDA"
     if not torch.cuda.is_available():
         return f"torch {torch.__version__} finds no CUDA driver or device"
-    try:
-        torch.ones(1, device="cuda").sum().item()  # A wheel that lacks this GPU's kernels fails only here.
-    except RuntimeError as error:
-        return f"CUDA fails: {str(error).splitlines()[0]}"
     return None
 
 

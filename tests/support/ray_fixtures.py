@@ -11,3 +11,15 @@ def ray_session(tmp_path_factory):
     log_path = tmp_path_factory.mktemp("ray") / "ray.log"
     with connect("local", log_path, ClusterSettings(local_cpus=2)) as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="module")
+def three_nodes(s3_server):
+    """A `LoopbackCluster` whose nodes reach the S3 server. Use `.address` to join it and `.dashboard` for jobs.
+
+    A test that calls `.kill_worker()` calls `.add_worker()` afterwards, for the tests that follow.
+    """
+    from support.ray_cluster import LoopbackCluster
+
+    with LoopbackCluster() as cluster:
+        yield cluster

@@ -1,0 +1,220 @@
+"""Running a `qtilt` command as a Ray job, and following it from anywhere that reaches the dashboard."""
+
+import os
+import secrets
+import shlex
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+from ray.dashboard.modules.job.pydantic_models import JobDetails
+from ray.exceptions import AuthenticationError
+from ray.job_submission import JobSubmissionClient
+
+from ..core import InputError, QtiltError
+from ..storage import check_run_name
+from .credentials import TOKEN_ADVICE, redact
+from .embedded import environment
+from .logs import ray_output_to
+from .shipping import JOB_MARK, staged_package
+
+_COMMAND = ("python", "-m", "qtilt.cli")
+_POLL_SECONDS = 1.0
+_STOP_SECONDS = 30  # Ray's own 3 s are too few to write the last records and give up the lease.
+_MAX_FILE_BYTES = 50 * 2**20
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    """A job at one moment."""
+
+    id: str
+    name: str
+    """The run's name."""
+    state: str
+    """`pending`, `running`, `succeeded`, `failed` or `stopped`."""
+    command: str
+    started: datetime | None
+    ended: datetime | None
+    exit_code: int | None
+    message: str
+    """Ray's explanation of the state, in one line."""
+
+    @property
+    def finished(self) -> bool:
+        return self.state not in ("pending", "running")
+
+
+@dataclass(frozen=True)
+class Job:
+    """A handle that holds no connection: the job outlives it, and the process that submitted it."""
+
+    address: str
+    id: str
+
+    @classmethod
+    def attach(cls, address: str | None, job: str) -> "Job":
+        """The job with this id, or else the newest one of the run with this name."""
+        address = dashboard_url(address)
+        jobs = list_jobs(address)
+        matches = [status for status in jobs if status.id == job] or [status for status in jobs if status.name == job]
+        if not matches:
+            known = ", ".join(status.id for status in jobs[:3]) or "none"
+            raise InputError(f"{address} has no qtilt job or run named {job!r}; its latest jobs: {known}")
+        return cls(address, matches[0].id)
+
+    def status(self) -> JobStatus:
+        with job_server(self.address) as server:
+            return _status(server.get_job_info(self.id))
+
+    def logs(self) -> str:
+        """All that the command has printed so far."""
+        with job_server(self.address) as server:
+            return redact(server.get_job_logs(self.id))
+
+    def follow(self) -> Iterator[str]:
+        """The log's lines, without their newlines, from the first until the job ends."""
+        shown = 0
+        while True:
+            finished = self.status().finished  # Asked first, so that the last lines are not missed.
+            *lines, unfinished = self.logs().split("\n")
+            if finished and unfinished:
+                lines.append(unfinished)
+            yield from lines[shown:]
+            shown = max(shown, len(lines))
+            if finished:
+                return
+            time.sleep(_POLL_SECONDS)
+
+    def wait(self, timeout: float | None = None) -> JobStatus:
+        """The final status, whatever it is. After `timeout` seconds, `TimeoutError`; the job runs on."""
+        start = time.monotonic()
+        while not (status := self.status()).finished:
+            if timeout is not None and time.monotonic() - start >= timeout:
+                raise TimeoutError(f"job {self.id} is still {status.state} after {timeout:g} s")
+            time.sleep(_POLL_SECONDS)
+        return status
+
+    def stop(self) -> JobStatus:
+        """Stop the job as SIGTERM would, and return once it has ended. A finished job is left as it is."""
+        with job_server(self.address) as server:
+            server.stop_job(self.id)
+        try:
+            return self.wait(2 * _STOP_SECONDS)
+        except TimeoutError as error:
+            raise QtiltError(f"{error}, though it was told to stop; look at it on {self.address}") from None
+
+
+def submit_job(
+    address: str | None, arguments: Sequence[str], files: Mapping[str, bytes] | None = None, name: str = "run"
+) -> Job:
+    """Run `qtilt ARGUMENTS` on the cluster with this copy of the package, in a folder that holds `files`.
+
+    Nothing of this process's environment goes along: the nodes reach S3 with their own role or secret.
+    """
+    address, files = dashboard_url(address), files or {}
+    _check_submission(arguments, files)
+    job_id = f"{check_run_name(name)[:40]}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+    with job_server(address) as server, staged_package() as package:
+        runtime_env = {"py_modules": [str(package)], "env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": str(_STOP_SECONDS)}}
+        # Always a folder of its own: in the head's home, a stray file could shadow a module or an input.
+        folder = package.with_name("files")
+        folder.mkdir()
+        for file_name, content in {".job": b"", **files}.items():
+            (folder / file_name).write_bytes(content)
+        server.submit_job(
+            entrypoint=shlex.join([*_COMMAND, *arguments]),
+            submission_id=job_id,
+            runtime_env={**runtime_env, "working_dir": str(folder)},
+            metadata={JOB_MARK: name},
+        )
+    return Job(address, job_id)
+
+
+def list_jobs(address: str | None) -> list[JobStatus]:
+    """The jobs that qtilt submitted to this cluster, newest first."""
+    with job_server(dashboard_url(address)) as server:
+        jobs = [job for job in server.list_jobs() if job.submission_id and JOB_MARK in (job.metadata or {})]
+    return [_status(job) for job in sorted(jobs, key=lambda job: job.start_time or 0, reverse=True)]
+
+
+def dashboard_url(address: str | None) -> str:
+    """The address as a URL. None means Ray's `RAY_API_SERVER_ADDRESS`, or else `RAY_ADDRESS`."""
+    address = address or os.environ.get("RAY_API_SERVER_ADDRESS") or os.environ.get("RAY_ADDRESS")
+    expected = "give the address of the cluster's dashboard, such as http://head:8265"
+    if not address:
+        raise InputError(f"no cluster address: {expected}")
+    url = address.rstrip("/") if "://" in address else f"http://{address}"
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and not parts.username and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or address in ("auto", "local"):
+        raise InputError(f"address {address if redact(url) == url else redact(url)!r}: {expected}")
+    return url
+
+
+class _Client(JobSubmissionClient):
+    def _do_request(self, method: str, endpoint: str, **options: Any) -> requests.Response:
+        # Ray sets no timeout, so an address that swallows packets would hang for ever.
+        return super()._do_request(method, endpoint, timeout=(5, 20 if endpoint == "/api/version" else 120), **options)
+
+
+@contextmanager
+def job_server(url: str) -> Iterator[JobSubmissionClient]:
+    """A client for the length of a block, in which each way of failing becomes one line."""
+    try:
+        with ray_output_to(None):
+            # Ray lets these override the address that it is given, which would send the job to another cluster.
+            with environment({"RAY_ADDRESS": None, "RAY_API_SERVER_ADDRESS": None}):
+                try:
+                    client = _Client(url)
+                except (requests.HTTPError, RuntimeError, ValueError, KeyError) as error:
+                    raise ConnectionError from error
+            yield client
+    except AuthenticationError:
+        raise QtiltError(f"the Ray cluster at {url} did not accept this machine's token; {TOKEN_ADVICE}") from None
+    except (ConnectionError, requests.RequestException):
+        raise QtiltError(
+            f"no Ray dashboard answers at {url}; check the host, the port (usually 8265) and any tunnel"
+        ) from None
+    except RuntimeError as error:
+        lines = redact(str(error)).strip(" .\n").splitlines()
+        raise QtiltError(f"the Ray cluster at {url} refused the request: {lines[-1]}") from None
+
+
+def _check_submission(arguments: Sequence[str], files: Mapping[str, bytes]) -> None:
+    """Anyone who may list the cluster's jobs can read their commands and files."""
+    advice = "jobs are visible to all of the cluster's users, so give the nodes their own role or secret"
+    for argument in arguments:
+        if redact(argument) != argument:
+            raise InputError(f"argument {redact(argument)!r} holds a credential; {advice}")
+        if "\0" in argument:
+            raise InputError(f"argument {argument!r} holds a NUL character; remove it")
+    if (size := sum(map(len, files.values()))) > _MAX_FILE_BYTES:
+        raise InputError(f"a job's files are {size >> 20} MiB, over {_MAX_FILE_BYTES >> 20}; put data in the store")
+    for name, content in files.items():
+        if not name or name.startswith(".") or not {"/", "\\", "\0"}.isdisjoint(name):
+            raise InputError(f"job file {name!r}: give a plain file name, with no folder or leading dot")
+        if redact(text := content.decode(errors="replace")) != text:
+            raise InputError(f"job file {name} holds a credential; {advice}")
+
+
+def _status(job: JobDetails) -> JobStatus:
+    started, ended = (datetime.fromtimestamp(ms / 1000, UTC) if ms else None for ms in (job.start_time, job.end_time))
+    return JobStatus(
+        id=job.submission_id or "",
+        name=(job.metadata or {}).get(JOB_MARK, ""),
+        state=job.status.value.lower(),
+        command=redact(job.entrypoint),
+        started=started,
+        ended=ended,
+        exit_code=job.driver_exit_code,
+        message=redact(job.message or "").partition("\n")[0].partition(", last available logs")[0],
+    )
