@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .antenna import element_gain_dbi
 from .layout import Layout
 from .propagation import SCENARIOS, clutter_height_m, correlated_draws, line_of_sight_probability, path_loss_db
 from .traffic import Users
@@ -25,11 +26,6 @@ class Channel(NamedTuple):
 
 def noise_dbm(bandwidth_mhz: np.ndarray) -> np.ndarray:
     return NOISE_DBM_PER_HZ + 10 * np.log10(bandwidth_mhz * 1e6)
-
-
-def element_gain_dbi(elevation: np.ndarray, azimuth: np.ndarray) -> np.ndarray:
-    """TR 38.901 table 7.3-1, at radians off the panel's normal."""
-    return 8 - np.minimum(12 / float(np.radians(65)) ** 2 * (elevation * elevation + azimuth * azimuth), 30)
 
 
 def ground_offsets(layout: Layout, origins: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 from numba import njit
+from numba.cpython.unsafe.numbers import trailing_zeros
 
+from .antenna import ArrayPattern
 from .links import LANES, Links
 
 compiled = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz", "nnan"}, nogil=True)
@@ -27,16 +29,20 @@ _COSINE = tuple(f32((-1) ** k * (math.pi / 2) ** (2 * k) / math.factorial(2 * k)
 
 
 @compiled
-def array_gain(offset: Any) -> Any:
-    """Power gain of 10 elements half a wavelength apart, at sin(elevation) - sin(tilt).
-
-    sin(10 a) / sin(a) is the Chebyshev polynomial U9 of cos(a), with a = offset * pi / 2.
-    """
+def array_gain(offset: Any, p: ArrayPattern) -> Any:
+    """The array's power gain at sin(elevation) - sin(tilt)."""
     x, k = offset * offset, _COSINE
     cosine = k[0] + x * (k[1] + x * (k[2] + x * (k[3] + x * (k[4] + x * (k[5] + x * k[6])))))
     c = cosine * cosine
-    amplitude = f32(10) + c * (f32(-160) + c * (f32(672) + c * (f32(-1024) + c * f32(512))))
-    return f32(0.1) * c * amplitude * amplitude
+    amplitude = p[0] + c * (p[1] + c * (p[2] + c * (p[3] + c * p[4])))
+    return c * (amplitude * amplitude + p[5] * c * c * c)
+
+
+@compiled
+def pattern_of(links: Links) -> ArrayPattern:
+    """A tuple stays in registers, where an array would be read again after every store."""
+    p = links.array
+    return p[0], p[1], p[2], p[3], p[4], p[5]
 
 
 @compiled
@@ -63,7 +69,7 @@ def serve(
 
     `beams` are the sines of the tilts, and `far_beam` is the array gain of the cells that have no row.
     """
-    gains, sines, cells = links.gain, links.sine, links.cell
+    gains, sines, cells, pattern = links.gain, links.sine, links.cell, pattern_of(links)
     for tile in tiles:
         users = service[tile]
         for lane in range(LANES):
@@ -76,7 +82,7 @@ def serve(
         for row in range(links.tile_starts[tile], links.tile_starts[tile + 1]):
             beam, this = beams[cells[row]], np.int32(row)
             for lane in range(LANES):
-                power = gains[row, lane] * array_gain(sines[row, lane] - beam)
+                power = gains[row, lane] * array_gain(sines[row, lane] - beam, pattern)
                 signal, rival = users["signal"][lane], users["rival"][lane]
                 best_row, rival_row = users["row"][lane], users["rival_row"][lane]
                 beaten, beaten_row = min(power, signal), best_row if power > signal else this
@@ -109,49 +115,52 @@ def trial_gains(
     trials: np.ndarray,
 ) -> np.ndarray:
     """The change in summed log throughput if one of `movers` alone took one of its `trials` for a beam."""
-    gains, sines, cells = links.gain, links.sine, links.cell
+    gains, sines, cells, pattern = links.gain, links.sine, links.cell, pattern_of(links)
     changes = np.zeros(trials.shape)
-    switches = np.empty(LANES, np.int32)
-    arrivals, touched = np.zeros(len(counts), np.int64), np.empty(len(counts), np.int64)
+    ratios, switches = np.empty(LANES, f32), np.empty(LANES, np.int32)
+    partners = np.empty(len(service) * LANES + 1, np.int64)
+    arrivals = np.zeros(len(counts), np.int64)
     for index in range(len(movers)):
         cell = movers[index]
-        present = beams[cell]
         for trial in range(trials.shape[1]):
-            beam, change, num_touched = trials[index, trial], 0.0, 0
+            present, beam = beams[cell], trials[index, trial]
             if beam == present:
                 continue
+            change, product, handovers = 0.0, 1.0, 0
             for position in range(links.cell_starts[cell], links.cell_starts[cell + 1]):
                 row = links.by_cell[position]
                 users, this = service[links.tile[row]], np.int32(row)
-                product, any_switch = 1.0, np.int32(0)
                 for lane in range(LANES):
                     gain, sine = gains[row, lane], sines[row, lane]
-                    before, power = gain * array_gain(sine - present), gain * array_gain(sine - beam)
+                    before, power = gain * array_gain(sine - present, pattern), gain * array_gain(sine - beam, pattern)
                     signal, rival, serving = users["signal"][lane], users["rival"][lane], users["row"][lane] == this
                     best_other = rival if serving else signal
                     rest = max(users["interference"][lane] - (rival if serving else before), f32(1))
                     capacity = _capacity(max(power, best_other), rest + min(power, best_other))
-                    product *= capacity / users["capacity"][lane]
-                    switch = np.int32((power > best_other) != serving)
-                    switches[lane] = switch
-                    any_switch = np.int32(any_switch | switch)
-                change += math.log(product)
-                for lane in range(LANES if any_switch else 0):
-                    if switches[lane]:
-                        leaving = users["row"][lane] == this
-                        other_row = users["rival_row"][lane] if leaving else users["row"][lane]
-                        other = cells[other_row]
-                        if other_row < 0:
-                            continue
-                        if arrivals[other] == 0 and other not in touched[:num_touched]:
-                            touched[num_touched] = other
-                            num_touched += 1
-                        arrivals[other] += 1 if leaving else -1
+                    ratios[lane] = capacity / users["capacity"][lane]
+                    switches[lane] = (power > best_other) != serving
+                # The 64-bit work has its own loop, so that the one above fills whole vectors with float32.
+                switched = 0
+                for lane in range(LANES):
+                    product *= ratios[lane]
+                    switched |= np.int64(switches[lane]) << lane
+                if not 1e-30 < product < 1e30:
+                    change, product = change + math.log(product), 1.0
+                while switched:
+                    lane = trailing_zeros(switched)
+                    switched ^= 1 << lane
+                    leaving = users["row"][lane] == this
+                    other_row = users["rival_row"][lane] if leaving else users["row"][lane]
+                    if other_row >= 0:
+                        partners[handovers] = cells[other_row]
+                        arrivals[cells[other_row]] += 1 if leaving else -1
                         arrivals[cell] -= 1 if leaving else -1
-            touched[num_touched] = cell
-            for position in range(num_touched + 1):
-                other = touched[position]
-                change += _crowding(counts[other], activity) - _crowding(counts[other] + arrivals[other], activity)
-                arrivals[other] = 0
-            changes[index, trial] = change
+                        handovers += 1
+            partners[handovers] = cell
+            for handover in range(handovers + 1):
+                other = partners[handover]
+                if arrivals[other]:
+                    change += _crowding(counts[other], activity) - _crowding(counts[other] + arrivals[other], activity)
+                    arrivals[other] = 0
+            changes[index, trial] = change + math.log(product)
     return changes

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .channel import NOISE_DBM_PER_HZ
-from .kernels import array_gain, compiled, f32, log
+from .kernels import array_gain, compiled, f32, log, pattern_of
 from .links import LANES, Links
 
 
@@ -34,9 +34,7 @@ KPIS = (
     Kpi("user_angle", "deg", "Mean angle of the users below the beam's axis, each limited to 10 either way"),
     Kpi("edge_angle", "deg", "The same, with each user weighted by 1 / (1 + SINR)"),
     Kpi("users_above_beam", "share", "Users more than 5 degrees above the beam's axis"),
-    Kpi(
-        "interference_caused", "dB", "The cell's summed share in the interference of others' users, per user of its own"
-    ),
+    Kpi("interference_caused", "dB", "Its summed share in the interference of others' users, per user of its own"),
     Kpi("interference_angle", "deg", "Mean angle of that interference below the beam's axis, limited to 15 either way"),
     Kpi("interference_above_beam", "share", "The part of it in the main lobe, 3 to 11.5 degrees above the axis"),
     Kpi("interference_below_beam", "share", "The part of it in the main lobe, 3 to 11.5 degrees below the axis"),
@@ -123,14 +121,14 @@ def _limited(angle: Any, limit: Any) -> Any:
 
 @compiled
 def _sum_interference(links: Links, service: np.ndarray, beams: np.ndarray, kpis: np.ndarray) -> None:
-    gains, sines = links.gain, links.sine
+    gains, sines, pattern = links.gain, links.sine, pattern_of(links)
     for row in range(len(gains)):
         users, cell, this = service[links.tile[row]], links.cell[row], np.int32(row)
         beam = beams[cell]
         caused = angles = above = below = f32(0)
         for lane in range(LANES):
             offset = sines[row, lane] - beam
-            power, angle = gains[row, lane] * array_gain(offset), offset * _DEGREES
+            power, angle = gains[row, lane] * array_gain(offset, pattern), offset * _DEGREES
             reported = (users["row"][lane] != this) & (power > _REPORTED * users["signal"][lane])
             share = power / users["interference"][lane] * f32(reported)
             caused += share

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
+from .antenna import SHAPED_ARRAY, ArrayPattern
 from .propagation import SCENARIOS, scenario_named
 
 MAX_CELLS = 20_000
@@ -37,6 +38,7 @@ class Layout:
     max_tilts: np.ndarray
     copies: np.ndarray = field(default_factory=lambda: np.zeros((1, 2)))
     """(copies, 2): where the layout repeats for wrap-around, itself first."""
+    array: ArrayPattern = SHAPED_ARRAY
 
     @property
     def num_cells(self) -> int:

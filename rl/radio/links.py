@@ -40,6 +40,8 @@ class Links(NamedTuple):
     """(tiles, LANES): the summed gain of the cells that have no row."""
     slots: np.ndarray
     """(users,): tile * LANES + lane."""
+    array: np.ndarray
+    """The layout's `ArrayPattern`."""
 
 
 def build_links(layout: Layout, users: Users, field_offsets: np.ndarray | None, full_sum: bool = False) -> Links:
@@ -75,7 +77,19 @@ def build_links(layout: Layout, users: Users, field_offsets: np.ndarray | None, 
     row_tile = np.repeat(np.arange(tile), rows_per_tile)
     by_cell = np.argsort(cell, kind="stable")
     cell_starts = np.searchsorted(cell[by_cell], np.arange(layout.num_cells + 1))
-    return Links(gain, sine, distance_m, cell, row_tile, tile_starts, by_cell, cell_starts, far_gain, slots)
+    return Links(
+        gain,
+        sine,
+        distance_m,
+        cell,
+        row_tile,
+        tile_starts,
+        by_cell,
+        cell_starts,
+        far_gain,
+        slots,
+        np.array(layout.array),
+    )
 
 
 def _in_tile_order(positions: np.ndarray, members: np.ndarray) -> np.ndarray:

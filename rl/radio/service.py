@@ -20,7 +20,8 @@ class Service:
         self.counts = np.zeros(len(tilts), np.int64)
         self._far_beam = 0.0
         if links.far_gain.any():
-            self._far_beam = float(array_gain.py_func(_FAR_SINE - beam_sines(tilts + mechanical_tilts)).mean())
+            offsets = _FAR_SINE - beam_sines(tilts + mechanical_tilts)
+            self._far_beam = float(array_gain.py_func(offsets, links.array).mean())
         serve(links, self.beams, self._far_beam, np.arange(len(self.users)), self.users, self.counts)
 
     def per_user(self, field: str) -> np.ndarray:
