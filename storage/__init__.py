@@ -9,7 +9,8 @@ from .store import Store, check_run_name, open_parent, open_store
 if TYPE_CHECKING:
     from .columns import cell_place, column_key, find_column, numeric_column, require_column, row_numbers, source_name
     from .options import TableOptions
-    from .tables import read_table, write_table
+    from .tables import read_table
+    from .writing import write_table
 
 __all__ = [
     "Lease",
@@ -33,5 +34,5 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = {"TableOptions": "options", "read_table": "tables", "write_table": "tables"}.get(name, "columns")
+    module = {"TableOptions": "options", "read_table": "tables", "write_table": "writing"}.get(name, "columns")
     return getattr(importlib.import_module(f".{module}", __name__), name)

@@ -23,7 +23,7 @@ def source_name(frame: pd.DataFrame) -> str:
 def row_numbers(frame: pd.DataFrame) -> np.ndarray:
     """Each row's number as an editor or a spreadsheet shows it, also after rows were filtered out."""
     positions = frame.index.to_numpy() if frame.index.dtype.kind == "i" else np.arange(len(frame))
-    skipped = np.searchsorted(frame.attrs.get("skipped_before", ()), positions, side="right")
+    skipped = np.searchsorted(np.array(frame.attrs.get("skipped_before", "").split(), int), positions, side="right")
     return positions + skipped + frame.attrs.get("first_row", 1)
 
 
@@ -65,6 +65,8 @@ def require_column(frame: pd.DataFrame, *names: str) -> str:
     by_key = {column_key(column): column for column in frame.columns}
     nearest = difflib.get_close_matches(column_key(names[0]), by_key, n=1)
     hint = f"did you mean {quoted(by_key[nearest[0]])}?" if nearest else f"its columns are {listed(frame.columns)}"
+    if not frame.attrs.get("has_header", True):
+        hint = f"it has no header, so they are column_1 to {frame.columns[-1]}; if it has one, set table.header"
     raise InputError(f"{source_name(frame)} has no column {quoted(names[0])}; {hint}")
 
 
@@ -74,14 +76,17 @@ def refuse_if_doubtful(frame: pd.DataFrame, name: str) -> None:
         raise InputError(doubt)
 
 
+def cell_complaint(frame: pd.DataFrame, name: str, wrong: np.ndarray, complaint: str) -> str:
+    """A message about the first `wrong` row, which counts the rest."""
+    first, count = int(wrong.argmax()), int(wrong.sum())
+    value = frame[name].iloc[first]
+    others = f" ({count:,} such rows)" if count > 1 else ""
+    return f"{cell_place(frame, first, name)}: {'the value' if pd.isna(value) else quoted(value)} {complaint}{others}"
+
+
 def refuse_cells(frame: pd.DataFrame, name: str, wrong: np.ndarray, complaint: str) -> None:
-    """If any row is `wrong`, raise for the first of them and count the rest."""
     if wrong.any():
-        first, count = int(wrong.argmax()), int(wrong.sum())
-        value = frame[name].iloc[first]
-        others = f" ({count:,} such rows)" if count > 1 else ""
-        subject = "the value" if pd.isna(value) else quoted(value)
-        raise InputError(f"{cell_place(frame, first, name)}: {subject} {complaint}{others}")
+        raise InputError(cell_complaint(frame, name, wrong, complaint))
 
 
 def numeric_column(

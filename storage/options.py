@@ -1,14 +1,23 @@
 """The options that settle what a table file leaves open."""
 
-from typing import Literal
+import io
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
 from ..core.settings import Section
+
+Names = Annotated[
+    tuple[str, ...],
+    BeforeValidator(lambda value: [name.strip() for name in value.split(",")] if isinstance(value, str) else value),
+]
+"""A list of names, which on a command line may be one string with commas."""
 
 
 class TableOptions(Section):
     """How to read a table. Each is worked out from the file when left unset."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     header: bool | None = None
     """Whether the first row of the table holds column names."""
@@ -24,3 +33,14 @@ class TableOptions(Section):
     """The text encoding, such as cp1252."""
     sheet: str | None = Field(None, max_length=100)
     """The sheet of a workbook."""
+    text: Names = ()
+    """Columns to keep as text, although they look like numbers or dates."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, name: str | None) -> str | None:
+        try:
+            io.TextIOWrapper(io.BytesIO(), name or "utf-8")
+        except LookupError:
+            raise ValueError(f"{name!r} is not a text encoding; give one such as utf-8, utf-16 or cp1252") from None
+        return name

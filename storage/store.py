@@ -80,8 +80,9 @@ class Store(ABC):
 
     def read_frame(self, key: str) -> pd.DataFrame:
         from .parquet import parse_parquet
+        from .raw import File
 
-        return parse_parquet(self.read(key), self.locate(key)).to_pandas()
+        return parse_parquet(File(self.locate(key), self.read(key))).to_pandas()
 
     def write_frame(self, key: str, frame: pd.DataFrame) -> None:
         self.write(key, frame.to_parquet(index=False))

@@ -1,47 +1,91 @@
-"""The one reader and the one writer of users' tables."""
+"""The one reader of users' tables."""
 
-import csv
-import io
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from ..core import InputError
+from .cleaning import clean_table
 from .columns import column_key
+from .limits import check_bytes, check_shape
 from .options import TableOptions
-from .store import open_parent
+from .parquet import is_parquet_name, read_parquet, read_parquet_folder
+from .raw import File, RawTable
+from .store import open_parent, open_store
+
+_FRAME_NAME = "the DataFrame"
 
 
 def read_table(
     source: str | Path | pd.DataFrame, options: TableOptions | None = None, *, text_columns: Iterable[str] = ()
 ) -> pd.DataFrame:
-    """Columns of a file with no header are `column_1`, `column_2`, ... `text_columns` stay text, as written."""
+    """Read CSV, TSV or spaced text (gzipped too), xlsx, a Parquet file or folder, or a DataFrame.
+
+    Columns come back as numbers, timestamps, flags or text, with NaN for gaps. Those without a name are called
+    `column_1`, `column_2`, ... by position. `text_columns` stay text as written, and are matched as `find_column` does.
+
+    A column that cannot be settled, such as numbers with one word among them, stays text, and `numeric_column` refuses
+    it by row. `frame.attrs["notes"]` tells the user what was skipped or assumed.
+    """
+    options = options or TableOptions()
+    text_keys = set(map(column_key, (*text_columns, *options.text)))
     if isinstance(source, pd.DataFrame):
-        frame = source.reset_index(drop=True)
-        frame.attrs = {"has_header": True, "notes": [], "doubts": {}}
-        return frame
-    store, key = open_parent(source)
+        name, raw = _FRAME_NAME, _from_frame(source)
+    else:
+        name, raw = str(source), _from_location(source, options, text_keys)
+    return clean_table(raw, name, options, text_keys)
+
+
+def _from_location(location: str | Path, options: TableOptions, text_keys: set[str]) -> RawTable:
+    name, folder = str(location), open_store(location)
+    if not folder.is_local:
+        folder.check()
     try:
-        data = store.read(key)
-    except FileNotFoundError:
-        raise InputError(f"{source} does not exist; check the path") from None
-    if key.endswith(".parquet"):
-        return store.read_frame(key)
-    text = data.decode("utf-8-sig")
-    delimiter = csv.Sniffer().sniff(text[:8000], ",;\t ").delimiter
-    header = any(c.isalpha() and c not in "eE" for c in text.splitlines()[0])
-    frame = pd.read_csv(io.StringIO(text), sep=delimiter, header=0 if header else None, dtype=str)
-    frame.columns = [name.strip() if header else f"column_{name + 1}" for name in frame.columns]
-    keep = {column_key(name) for name in text_columns}
-    for name in frame.columns:
-        numbers = pd.to_numeric(frame[name].str.replace(",", "."), errors="coerce")
-        if column_key(name) not in keep and numbers.count() == frame[name].count():
-            frame[name] = numbers
-    frame.attrs = {"source": str(source), "first_row": 1 + header, "has_header": header, "notes": [], "doubts": {}}
-    return frame
+        store, key = open_parent(location)
+        size = store.size(key)
+    except (FileNotFoundError, InputError):
+        return read_parquet_folder(folder, name)
+    check_bytes(name, size, size)
+    if store.is_local and not os.access(store.locate(key), os.R_OK):
+        raise InputError(f"{name} cannot be read; check its permissions")
+    file = File(name, store.locate(key) if store.is_local else store.read(key))
+    with file.open() as stream:
+        magic = stream.read(4)
+    if magic == b"PAR1" or is_parquet_name(name):
+        return read_parquet(file)
+    if magic == b"\xd0\xcf\x11\xe0":
+        raise InputError(f"{name} is an old or password-protected workbook; save it as plain xlsx or CSV")
+    # Each of these brings libraries that take a fifth of a second to import.
+    if magic == b"PK\x03\x04":
+        from .workbook import read_workbook
+
+        return read_workbook(file, options)
+    from .delimited import read_delimited
+
+    return read_delimited(file, magic.startswith(b"\x1f\x8b"), options, text_keys)
 
 
-def write_table(frame: pd.DataFrame, path: str | Path) -> None:
-    store, key = open_parent(path)
-    store.write(key, frame.to_parquet(index=False) if key.endswith(".parquet") else frame.to_csv(index=False).encode())
+def _from_frame(frame: pd.DataFrame) -> RawTable:
+    check_shape(_FRAME_NAME, *frame.shape)
+    has_header = frame.columns.dtype.kind not in "iu"
+    labels = (" ".join(map(str, label)) if isinstance(label, tuple) else str(label) for label in frame.columns)
+    named = [(label if has_header else "", column) for label, (_, column) in zip(labels, frame.items(), strict=True)]
+    levels = [frame.index.get_level_values(level).to_series() for level in range(frame.index.nlevels)]
+    # An index of plain row numbers says nothing. One of cell names or of times is a column.
+    named[:0] = [
+        (str(level.name or "index"), level)
+        for level in levels
+        if (level.name or level.dtype.kind not in "iu") and level.name not in frame.columns
+    ]
+    table = pa.table({str(at): _to_arrow(column) for at, (_, column) in enumerate(named)})
+    return RawTable([label for label, _ in named], table, has_header)
+
+
+def _to_arrow(column: pd.Series) -> pa.Array:
+    try:
+        return pa.array(column)
+    except (pa.ArrowException, TypeError, OverflowError):  # Mixed types, as a hand-edited sheet gives.
+        return pa.array(column.astype("str"))

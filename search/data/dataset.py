@@ -50,7 +50,7 @@ class Dataset:
 
 
 def balanced_subsample(y: np.ndarray, rows: int, seed: int) -> np.ndarray:
-    """Sorted positions of `rows` rows, or of all if there are fewer, as evenly spread over the classes as they allow."""
+    """Sorted positions of at most `rows` rows, as evenly spread over the classes as they allow."""
     rng = np.random.default_rng(seed)
     members = sorted((np.flatnonzero(y == value) for value in np.unique(y)), key=len)
     chosen = []

@@ -6,13 +6,9 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from ...core.settings import Section
-from ...storage import TableOptions
+from ...storage.options import Names, TableOptions
 
 Location = Annotated[str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value)]
-Names = Annotated[
-    tuple[str, ...],
-    BeforeValidator(lambda value: [name.strip() for name in value.split(",")] if isinstance(value, str) else value),
-]
 
 
 class DataSettings(Section):

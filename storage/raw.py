@@ -1,0 +1,35 @@
+"""What the reader of each format is given, and what it hands back."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from .notation import NumberStyle
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    """As the user wrote it, for messages."""
+    content: str | bytes | pa.Buffer
+    """A local path, or the bytes themselves."""
+
+    def open(self) -> pa.NativeFile:
+        return pa.OSFile(self.content) if isinstance(self.content, str) else pa.BufferReader(self.content)
+
+
+@dataclass
+class RawTable:
+    """A table whose text columns have not yet been cleaned or given types."""
+
+    names: list[str]
+    """Empty for a column that has none."""
+    table: pa.Table
+    has_header: bool = True
+    first_row: int = 1
+    """The number that an editor shows for the first row of `table`."""
+    skipped: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    """Sorted numbers of the later rows that `table` leaves out."""
+    style: NumberStyle = field(default_factory=NumberStyle)
+    notes: list[str] = field(default_factory=list)
