@@ -33,7 +33,9 @@ class TaskSettings(Section):
     episode_steps: int | None = Field(None, ge=1, le=100_000)
     """Steps in an episode. Unset: 16 for tilt, 48 for bitrate, an environment's own limit or else 1,000."""
     move_cost: float = Field(0.002, ge=0, le=10)
-    """Tilt task: what a move must gain to be worth making, in network utility times cells. It makes agents settle."""
+    """Tilt task: what a move must gain to be worth making, in network utility times cells."""
+    reversal_cost: float = Field(0.08, ge=0, le=10)
+    """Tilt task: the further cost of undoing the last step's move. It keeps agents from oscillating."""
     bitrate: BitrateSettings = BitrateSettings()
     """Bitrate task: the link."""
     options: dict[str, JsonValue] = Field(default_factory=dict)
@@ -45,7 +47,7 @@ class AgentSettings(Section):
 
     algorithm: Literal["dqn", "a3c"] = "dqn"
     """dqn (double, duelling, replay) or a3c (asynchronous advantage actor-critic)."""
-    transitions: int = Field(600_000, ge=0, le=10**12)
+    transitions: int = Field(1_000_000, ge=0, le=10**12)
     """Training budget; one cell's step is one transition. Raise it to train on. 0 keeps `start_from` frozen."""
     minutes: float | None = Field(None, gt=0, le=1e6)
     """Stop after this much training time, if that comes first."""
@@ -57,19 +59,19 @@ class AgentSettings(Section):
     """Parallel env runners, one CPU each. Unset: one per CPU of the cluster, up to 4."""
     hidden: tuple[Annotated[int, Field(ge=1, le=4096)], ...] = Field((64, 64), min_length=1, max_length=8)
     """Widths of the hidden layers."""
-    learning_rate: float = Field(0.002, gt=0, le=1)
-    """Adam's first learning rate. It falls to a fiftieth of that as the budget is spent."""
+    learning_rate: float = Field(0.006, gt=0, le=1)
+    """Adam's first learning rate (a quarter of it with `start_from`). It falls fifty-fold as the budget is spent."""
     discount: float | None = Field(None, ge=0, lt=1)
     """Weight of the next step's value. Unset: the task's own."""
     batch_size: int = Field(512, ge=2, le=65_536)
     """Transitions in one update."""
-    replay_ratio: float = Field(4, gt=0, le=1024)
+    replay_ratio: float = Field(2, gt=0, le=1024)
     """DQN: transitions replayed for each one collected."""
-    replay_size: int = Field(500_000, ge=1000, le=20_000_000)
+    replay_size: int = Field(100_000, ge=1000, le=20_000_000)
     """DQN: transitions kept for replay."""
-    exploration: float = Field(0.2, ge=0, le=1)
+    exploration: float = Field(0.08, ge=0, le=1)
     """DQN: the share of random actions that training ends with."""
-    entropy_bonus: float = Field(0.03, ge=0, le=10)
+    entropy_bonus: float = Field(0.05, ge=0, le=10)
     """A3C: weight of the policy's entropy in the loss."""
 
     @model_validator(mode="after")

@@ -16,7 +16,7 @@ FORMAT = 1
 _CLIP = 6.0
 
 Layers = list[np.ndarray]
-"""A ReLU network as weight (inputs, outputs), bias, weight, bias..."""
+"""A SiLU network as weight (inputs, outputs), bias, weight, bias..."""
 
 
 def read_state(store: Store, key: str) -> State:
@@ -60,7 +60,8 @@ class Agent:
         """(rows, features) to (rows, actions). A DataFrame's columns are matched by name."""
         x = self.standardise(self._checked(observations))
         for weight, bias in zip(self.actor[:-2:2], self.actor[1:-2:2], strict=True):
-            x = np.maximum(x @ weight + bias, 0)
+            half = (x @ weight + bias) / 2
+            x = half * (1 + np.tanh(half))  # SiLU, in a form that cannot overflow
         return x @ self.actor[-2] + self.actor[-1]
 
     def probabilities(self, observations: np.ndarray | pd.DataFrame) -> np.ndarray:

@@ -7,8 +7,8 @@ import numpy as np
 from ..tasks.base import Policy, Task, network_seed
 from ..tasks.lanes import Transitions
 
-# Drawing a network costs as much as several episodes on it.
-_EPISODES_PER_NETWORK = 4
+# Drawing a network costs about as much as an episode on it.
+_EPISODES_PER_NETWORK = 2
 _LANES_WANTED = 32
 _MIN_ENVS = 4
 

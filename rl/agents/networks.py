@@ -16,7 +16,7 @@ Tensors = Sequence[torch.Tensor]
 
 def forward(layers: Tensors, x: torch.Tensor) -> torch.Tensor:
     for i in range(0, len(layers) - 2, 2):
-        x = torch.addmm(layers[i + 1], x, layers[i]).relu_()
+        x = functional.silu(torch.addmm(layers[i + 1], x, layers[i]))
     return torch.addmm(layers[-1], x, layers[-2])
 
 

@@ -30,7 +30,8 @@ class TiltEnv(gym.Env[np.ndarray, np.ndarray]):
     """Observes KPIs (cells, 26) and takes an action for each cell. The reward is the change in network utility.
 
     `info["agent_rewards"]` is what each cell learns from: the change that its move alone would have made, times the
-    number of cells so that it means the same in any network, less the cost of moving. A `live` episode never ends.
+    number of cells so that it means the same in any network, less the costs of moving and of turning back.
+    A `live` episode never ends.
     """
 
     def __init__(self, settings: TaskSettings | None = None, sites: SiteList | None = None, live: bool = False) -> None:
@@ -53,7 +54,7 @@ class TiltEnv(gym.Env[np.ndarray, np.ndarray]):
         self.tilts = net.random_tilts(rng)
         if rng.random() < _EVEN_STARTS:  # as many real networks are set
             self.tilts = np.clip(self.tilts[0], net.min_tilts, net.max_tilts)
-        self._step = 0
+        self._step, self._moves = 0, np.zeros(net.num_cells)
         self._measurement = net.measure(self.tilts)
         return self._measurement.kpis, {"utility": self._measurement.utility}
 
@@ -61,11 +62,13 @@ class TiltEnv(gym.Env[np.ndarray, np.ndarray]):
         net, before = self._network, self._measurement.utility
         assert net is not None, "call reset first"
         gains = net.move_gains(self.tilts)[np.arange(net.num_cells), action]
-        self.tilts = net.apply(self.tilts, action)
+        tilts = net.apply(self.tilts, action)
+        moves = tilts - self.tilts
+        costs = self._settings.move_cost * (action != KEEP) + self._settings.reversal_cost * (moves * self._moves < 0)
+        self.tilts, self._moves = tilts, moves
         self._measurement = now = net.measure(self.tilts)
         self._step += 1
-        rewards = gains * net.num_cells - self._settings.move_cost * (action != KEEP)
-        info = {"utility": now.utility, "agent_rewards": rewards}
+        info = {"utility": now.utility, "agent_rewards": gains * net.num_cells - costs}
         return now.kpis, now.utility - before, False, self._step == self._steps, info
 
 
@@ -74,7 +77,7 @@ class TiltTask(Task):
 
     score = "gap_closed"
     idle_action = KEEP
-    discount = 0.5
+    discount = 0.7
 
     def __init__(self, settings: TaskSettings) -> None:
         super().__init__(settings, KPI_NAMES, ACTION_NAMES, _STEPS)
