@@ -1,10 +1,12 @@
 """The radio simulator, its yardsticks, and closed-loop trials. Imports neither Ray nor torch."""
 
 from .closed_loop import Policy, evaluate_policies, run_policy, summarise_policies, yardstick_tilts
+from .coverage import CoverageMap, coverage_maps
 from .draw import draw_network, site_list_of
 from .kpis import KPI_NAMES, KPIS
 from .measurement import Measurement
 from .network import ACTION_NAMES, DOWN, KEEP, UP, Network
+from .plan import Plan, plan_tilts
 from .propagation import line_of_sight_probability, path_loss_db
 from .settings import NetworkSettings
 from .sites import SiteList, read_sites
@@ -18,18 +20,22 @@ __all__ = [
     "KPIS",
     "KPI_NAMES",
     "UP",
+    "CoverageMap",
     "Measurement",
     "Network",
     "NetworkSettings",
+    "Plan",
     "Policy",
     "SiteList",
     "Traffic",
     "best_single_tilt",
+    "coverage_maps",
     "draw_network",
     "evaluate_policies",
     "line_of_sight_probability",
     "optimum",
     "path_loss_db",
+    "plan_tilts",
     "read_sites",
     "rule_policy",
     "run_policy",

@@ -1,7 +1,7 @@
 """Policies in charge of networks' tilts, scored beside the best single tilt and the optimum."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -96,13 +96,18 @@ def evaluate_policies(
     return pd.DataFrame(rows)
 
 
-def summarise_policies(results: pd.DataFrame, confidence: float = 0.95) -> pd.DataFrame:
-    """A row per start and policy: each figure's mean over networks, with Student's interval as `_low` and `_high`."""
+def summarise_policies(results: pd.DataFrame) -> pd.DataFrame:
+    """A row per start and policy: each figure's mean over networks, with its 95% interval as `_low` and `_high`."""
     groups = results.drop(columns="network").groupby(["start", "policy"], sort=False)
     means = groups.mean()
-    margins = groups.sem() * stdtrit(groups.count().to_numpy() - 1, (1 + confidence) / 2)
+    margins = confidence_margin(groups.std(), groups.count().to_numpy())
     bounds = [(means - margins).add_suffix("_low"), (means + margins).add_suffix("_high")]
     return pd.concat([groups.size().rename("networks"), means, *bounds], axis=1).reset_index()
+
+
+def confidence_margin(deviation: Any, count: int | np.ndarray) -> Any:
+    """Half the width of Student's 95% interval for the mean of `count` values with that standard deviation."""
+    return deviation * stdtrit(count - 1, 0.975) / np.sqrt(np.maximum(count, 1))
 
 
 def _direct_path(start: np.ndarray, end: np.ndarray) -> np.ndarray:

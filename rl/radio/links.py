@@ -14,7 +14,7 @@ from .layout import Layout
 from .traffic import Users
 
 LANES = 64
-HEARD_CELLS = 320
+HEARD_CELLS = 256
 """On a carrier with more cells, a tile keeps this many rows, and the others are summed into one term."""
 SURVEYED_CELLS = 1500
 """Cells further away than this many others are out of a tile's range altogether."""

@@ -23,17 +23,17 @@ class Measurement:
 
     @cached_property
     def rsrp_dbm(self) -> np.ndarray:
-        return 10 * np.log10(self._service.per_user("signal")) + NOISE_RSRP_DBM
+        return self._service.snr_db() + NOISE_RSRP_DBM
 
     @cached_property
     def sinr_db(self) -> np.ndarray:
-        return 10 * np.log10(self._service.per_user("signal") / self._service.per_user("interference"))
+        return self._service.sinr_db()
 
     @cached_property
     def coupling_loss_db(self) -> np.ndarray:
         """Transmitted less received power on the serving link, antenna gain included."""
         over_noise = self._layout.powers_dbm - noise_dbm(self._layout.bandwidths_mhz)
-        return over_noise[self.serving_cell] - (self.rsrp_dbm - NOISE_RSRP_DBM)
+        return over_noise[self.serving_cell] - self._service.snr_db()
 
     @cached_property
     def throughput_mbps(self) -> np.ndarray:

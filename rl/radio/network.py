@@ -23,7 +23,7 @@ from .measurement import Measurement
 from .propagation import FIELD_PIXELS, scenario_named
 from .service import Service
 from .site_columns import Table
-from .sites import SiteList, read_sites
+from .sites import SiteList, as_site_list
 from .traffic import MAX_USERS, USERS_PER_CELL, Traffic, Users, users_around_cells, users_from_demand, users_on_grid
 
 ACTION_NAMES = ("down", "keep", "up")
@@ -73,7 +73,7 @@ class Network:
         `full_sum` keeps every link of a large network, at a cost that grows with cells times users.
         """
         rng, traffic = np.random.default_rng(seed), traffic or Traffic()
-        count = _user_count(users, 3 * sites)
+        count = user_count(users, 3 * sites)
         spacing_m = scenario_named(scenario).spacing_m if spacing_m is None else spacing_m
         frequency_mhz = FREQUENCY_MHZ if frequency_mhz is None else frequency_mhz
         _check_grid(spacing_m, frequency_mhz)
@@ -94,7 +94,7 @@ class Network:
     ) -> Self:
         """A random town. The spacing, band and traffic are drawn too, unless they are given."""
         rng = np.random.default_rng(seed)
-        count = _user_count(users, 3 * sites)
+        count = user_count(users, 3 * sites)
         if spacing_m is None:
             spacing_m = scenario_named(scenario).spacing_m * 0.8 * 5 ** rng.random()
         if frequency_mhz is None:
@@ -111,7 +111,7 @@ class Network:
         """The large-scale calibration of TR 38.901, section 7.8.1, at 6 GHz. Every cell is held at its 12 degrees."""
         if scenario not in ("uma", "umi"):
             raise InputError(f"3GPP has no large-scale calibration for {scenario!r}: choose uma or umi")
-        rng, count, spacing_m = np.random.default_rng(seed), _user_count(users, 57), scenario_named(scenario).spacing_m
+        rng, count, spacing_m = np.random.default_rng(seed), user_count(users, 57), scenario_named(scenario).spacing_m
         layout = hexagonal_layout(19, scenario, spacing_m, 6000.0)
         layout = replace(layout, array=UNIFORM_ARRAY, min_tilts=np.full(57, 12.0), max_tilts=np.full(57, 12.0))
         traffic = Traffic(hot_spot_share=0, indoor_share=0.8, high_loss_share=0.5)
@@ -128,13 +128,9 @@ class Network:
         **reading: Any,
     ) -> Self:
         """Real cells with one draw of shadowing and traffic. `reading` holds the options of `read_sites`."""
-        if isinstance(source, SiteList) and reading:
-            raise InputError(f"the site list is read already; give {', '.join(reading)} to read_sites")
-        sites = source if isinstance(source, SiteList) else read_sites(source, **reading)
+        sites = as_site_list(source, reading)
         rng, traffic, layout, demand = np.random.default_rng(seed), traffic or Traffic(), sites.layout, sites.demand
-        if users is None and demand is not None and demand.weights is None:
-            users = min(len(demand.positions), MAX_USERS)
-        count = _user_count(users, layout.num_cells)
+        count = user_count(demand.usual_users if demand and users is None else users, layout.num_cells)
         if demand is None:
             net = cls(layout, users_around_cells(layout, count, traffic, rng), traffic, rng)
         else:
@@ -150,17 +146,18 @@ class Network:
     @property
     def present_tilts(self) -> np.ndarray:
         """The site list's tilts, or those of a network whose cells cannot move."""
-        tilts = np.where(self.min_tilts == self.max_tilts, self.min_tilts, self.sites.tilts if self.sites else np.nan)
-        if unknown := int(np.isnan(tilts).sum()):
-            raise InputError(f"{unknown:,} cells have no present tilt: pass tilts, one for each cell or one for all")
-        return tilts
+        if self.sites:
+            return self.sites.present_tilts()
+        if (self.min_tilts != self.max_tilts).any():
+            raise InputError("this network has no present tilts: pass one for each cell, or one for all")
+        return self.min_tilts
 
     def measure(self, tilts: ArrayLike | None = None) -> Measurement:
         """KPIs, utility and per-user figures at electrical downtilts in degrees: one for each cell, or one for all.
 
         Without `tilts`, at the present ones.
         """
-        tilts = self._checked(tilts)
+        tilts = self.checked_tilts(tilts)
         service = self.attach_users(tilts)
         kpis = self._configuration.copy()
         kpis[:, TILT] = tilts
@@ -175,13 +172,16 @@ class Network:
         A cell's first step out of a poor tilt often loses, so a learner should look far ahead: acting on these gains
         alone closes about 85% of the gap to the optimum, and on their sum discounted by 0.9 about 91%.
         """
-        tilts = self._checked(tilts)
+        tilts = self.checked_tilts(tilts)
         trials = self._stepped(tilts, ACTION_STEPS[:, None]).T.copy()
         return self.attach_users(tilts).gains(np.arange(self.num_cells), trials, self.activity)
 
     def apply(self, tilts: ArrayLike, actions: ArrayLike) -> np.ndarray:
         """The tilts after each cell's action (0 down, 1 keep, 2 up). A cell stops at its limits."""
-        return self._stepped(self._checked(tilts), ACTION_STEPS[np.asarray(actions)])
+        actions = np.asarray(actions)
+        if actions.dtype.kind not in "iu" or actions.size not in (1, self.num_cells) or (actions // 3).any():
+            raise InputError(f"actions are {actions.ravel()[:3]}: pass 0, 1 or 2 for each of {self.num_cells} cells")
+        return self._stepped(self.checked_tilts(tilts), ACTION_STEPS[actions.ravel()])
 
     def random_tilts(self, rng: np.random.Generator) -> np.ndarray:
         """Whole degrees above each cell's lower limit, all equally likely."""
@@ -194,7 +194,8 @@ class Network:
     def _stepped(self, tilts: np.ndarray, steps: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum(tilts + steps, self.min_tilts), self.max_tilts)
 
-    def _checked(self, tilts: ArrayLike | None) -> np.ndarray:
+    def checked_tilts(self, tilts: ArrayLike | None) -> np.ndarray:
+        """One float for each cell, or a refusal."""
         if tilts is None:
             return self.present_tilts
         tilts = np.asarray(tilts, np.float64)
@@ -208,7 +209,7 @@ class Network:
         return tilts
 
 
-def _user_count(users: int | None, cells: int) -> int:
+def user_count(users: int | None, cells: int) -> int:
     if not 1 <= cells <= MAX_CELLS:
         raise InputError(f"a network of {cells:,} cells is out of range: the simulator takes 1 to {MAX_CELLS:,}")
     if users is None:

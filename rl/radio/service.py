@@ -24,6 +24,12 @@ class Service:
             self._far_beam = float(array_gain.py_func(offsets, links.array).mean())
         serve(links, self.beams, self._far_beam, np.arange(len(self.users)), self.users, self.counts)
 
+    def snr_db(self) -> np.ndarray:
+        return 10 * np.log10(self.per_user("signal"))
+
+    def sinr_db(self) -> np.ndarray:
+        return 10 * np.log10(self.per_user("signal") / self.per_user("interference"))
+
     def per_user(self, field: str) -> np.ndarray:
         """A field of `SERVICE`, in the users' own order."""
         return self.users[field].ravel()[self.links.slots]

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ _EARTH_RADIUS_M = 6_371_000.0
 _WIDEST_M = 1_500_000.0  # from the centre; the flat map stretches distances there by 1.4%
 _DEMAND_RANGE_M = 10_000.0
 _ELECTRICAL_TILTS = (-10.0, 25.0)
+_NO_TILT = "No present tilt"
 _YES, _NO = ("1", "1.0", "true", "yes", "y", "x", "locked"), ("0", "0.0", "false", "no", "n", "unlocked", "")
 _BAND_MHZ = {
     1: 2100,
@@ -57,11 +59,42 @@ class SiteList:
     layout: Layout
     tilts: np.ndarray
     """Present electrical tilts; NaN where the list has none."""
+    locked: np.ndarray
     coordinates: dict[str, np.ndarray]
     """As the list gives them: latitude and longitude, or x and y."""
     demand: Demand | None
     notes: tuple[str, ...]
     """What was assumed or set aside, for the user to read."""
+
+    def present_tilts(self) -> np.ndarray:
+        if unknown := [cell for cell, tilt in zip(self.cell_ids, self.tilts, strict=True) if np.isnan(tilt)]:
+            raise InputError(
+                f"{self.source} has no present tilt for {_some(len(unknown), len(self.tilts))} ({listed(unknown, 2)}); "
+                "give them in a tilt column, or assume one with assume_tilt (--assume-tilt)"
+            )
+        return self.tilts
+
+    def assuming(self, tilt: float) -> Self:
+        """The list with `tilt`, or the nearest that a cell's limits allow, where it has no present tilt."""
+        if not _ELECTRICAL_TILTS[0] <= tilt <= _ELECTRICAL_TILTS[1]:
+            raise InputError(f"assume_tilt is {tilt:g}: give -10 to 25 degrees of downtilt")
+        unknown, layout = np.isnan(self.tilts), self.layout
+        if not unknown.any():
+            return self
+        tilts = np.where(unknown, np.clip(tilt, layout.min_tilts, layout.max_tilts), self.tilts)
+        note = f"Assumed a present tilt of {tilt:g} degrees for {int(unknown.sum()):,} of {len(tilts):,} cells"
+        limited = int((tilts[unknown] != tilt).sum())
+        note += f", or the nearest limit for {limited:,} of them." if limited else "."
+        notes = (*(old for old in self.notes if not old.startswith(_NO_TILT)), note)
+        return replace(self, tilts=tilts, layout=_with_locks(layout, tilts, self.locked), notes=notes)
+
+
+def as_site_list(source: Table | SiteList, reading: Mapping[str, Any]) -> SiteList:
+    if not isinstance(source, SiteList):
+        return read_sites(source, **reading)
+    if reading:
+        raise InputError(f"the site list is read already; give {', '.join(reading)} to read_sites")
+    return source
 
 
 def read_sites(
@@ -134,7 +167,10 @@ def read_sites(
     else:
         places = _read_demand(read_fields(demand, {}, table), mapping, coordinates, positions, notes)
     notes += _unread_columns(fields)
-    return SiteList(name, tuple(cell_ids), layout, tilts, coordinates, places, tuple(notes))
+    locked = _locked(fields)
+    return SiteList(
+        name, tuple(cell_ids), _with_locks(layout, tilts, locked), tilts, locked, coordinates, places, tuple(notes)
+    )
 
 
 def _some(cells: int, of: int) -> str:
@@ -167,24 +203,33 @@ def _projection(sites: dict[str, np.ndarray]) -> Callable[[dict[str, np.ndarray]
 
 
 def _limits(fields: Fields, tilts: np.ndarray, notes: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's range of tilts. A locked cell's range is its present tilt."""
+    """Each cell's range of tilts. An assumed range is widened to take in the present tilt."""
     low, high = (fields.optional_numbers(field, *_ELECTRICAL_TILTS) for field in ("min_tilt", "max_tilt"))
     fields.refuse("min_tilt", low > high, "is above the cell's largest tilt; swap the limits")
     fields.refuse("tilt", (tilts < low) | (tilts > high), "is outside the cell's own limits; correct one of them")
     if gaps := int(np.isnan(tilts).sum()):
-        notes.append(f"No present tilt for {_some(gaps, len(tilts))}.")
+        notes.append(f"{_NO_TILT} for {_some(gaps, len(tilts))}.")
     if gaps := int(np.isnan(low + high).sum()):
         notes.append(f"No tilt limits for {_some(gaps, len(tilts))}: assumed 0 to 15 degrees.")
     low = np.where(np.isnan(low), np.fmin(np.fmin(tilts, high), TILT_RANGE[0]), low)
     high = np.where(np.isnan(high), np.fmax(np.fmax(tilts, low), TILT_RANGE[1]), high)
+    return low, high
+
+
+def _with_locks(layout: Layout, tilts: np.ndarray, locked: np.ndarray) -> Layout:
+    """A locked cell's range is its present tilt, once that is known."""
+    held = locked & ~np.isnan(tilts)
+    low, high = np.where(held, tilts, [layout.min_tilts, layout.max_tilts])
+    return replace(layout, min_tilts=low, max_tilts=high)
+
+
+def _locked(fields: Fields) -> np.ndarray:
     if (found := fields.find("locked")) is None:
-        return low, high
+        return np.zeros(len(fields.frames[0]), bool)
     frame, column = found
     words = frame[column].astype("str").fillna("").str.strip().str.casefold()
     fields.refuse("locked", ~words.isin(_YES + _NO).to_numpy(), "is neither yes nor no; write one of them")
-    locked = words.isin(_YES).to_numpy()
-    fields.refuse("locked", locked & np.isnan(tilts), "locks a cell that has no tilt; give its present tilt")
-    return np.where(locked, tilts, low), np.where(locked, tilts, high)
+    return words.isin(_YES).to_numpy()
 
 
 def _frequencies(fields: Fields) -> np.ndarray:

@@ -32,6 +32,10 @@ class Demand:
     positions: np.ndarray
     weights: np.ndarray | None
 
+    @property
+    def usual_users(self) -> int | None:
+        return min(len(self.positions), MAX_USERS) if self.weights is None else None
+
 
 @dataclass(frozen=True, eq=False)
 class Users:
@@ -57,7 +61,7 @@ def users_around_cells(layout: Layout, count: int, traffic: Traffic, rng: np.ran
     """Users in front of the antennas, out to a little past half-way to the next masts: sites follow traffic."""
     home = rng.integers(layout.num_cells, size=count)
     closest = SCENARIOS[layout.scenario].closest_user_m
-    distance = np.sqrt(rng.uniform(closest**2, _reach_m(layout)[home] ** 2))
+    distance = np.sqrt(rng.uniform(closest**2, reach_m(layout)[home] ** 2))
     bearing = np.radians(layout.azimuths[home] + rng.uniform(-60, 60, count))
     return _users_near(layout, home, (distance * [np.sin(bearing), np.cos(bearing)]).T, traffic, rng)
 
@@ -83,7 +87,8 @@ def street_users(positions: np.ndarray, frequency_mhz: float) -> Users:
     return Users(positions, np.full(len(positions), frequency_mhz), each * STREET_HEIGHT_M, each * 0, each * 0)
 
 
-def _reach_m(layout: Layout) -> np.ndarray:
+def reach_m(layout: Layout) -> np.ndarray:
+    """How far from its mast each cell's traffic is drawn."""
     scenario = SCENARIOS[layout.scenario]
     return np.clip(0.6 * layout.site_distances_m, 2 * scenario.closest_user_m, scenario.reach_m)
 
@@ -96,7 +101,7 @@ def _users_near(
     gathered = int(traffic.hot_spot_share * len(home))
     spots = min(-(-layout.num_cells // _CELLS_PER_HOT_SPOT), len(home))
     spot = len(home) - 1 - rng.integers(spots, size=gathered)
-    positions[:gathered] = positions[spot] + rng.normal(size=(gathered, 2)) * 0.15 * _reach_m(layout)[home[spot], None]
+    positions[:gathered] = positions[spot] + rng.normal(size=(gathered, 2)) * 0.15 * reach_m(layout)[home[spot], None]
     frequencies = layout.frequencies_mhz[np.concatenate([home[spot], home[gathered:]])]
     return _housed(layout, positions, frequencies, traffic, rng)
 

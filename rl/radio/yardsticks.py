@@ -5,15 +5,20 @@ import numpy as np
 from . import kpis as column
 from .network import DOWN, KEEP, UP, Network
 
-NEGLIGIBLE_GAIN = 5e-5
-"""A change of utility times the number of cells: anything smaller is rounding."""
+_MOST_SWEEPS = 50  # about six are needed
 
 
 def rule_policy(kpis: np.ndarray) -> np.ndarray:
-    """Tilt down a cell that overshoots or interferes, and up one that leaves its edge uncovered."""
-    down = (kpis[:, column.OVERSHOOT] > 0.15) | (kpis[:, column.INTERFERENCE_CAUSED] > -1)
-    up = (kpis[:, column.WEAK_COVERAGE] > 0.2) & (kpis[:, column.USERS_ABOVE_BEAM] > 0.5)
-    return np.where(up, UP, np.where(down, DOWN, KEEP))
+    """An operator's rule, with thresholds tuned on random towns. A cell with cause to go both ways keeps its tilt.
+
+    Up, if users above the beam have weak or poor signal, or most are above it and the cell harms few others.
+    Down, if the cell overshoots or interferes, as long as that leaves its edge in the main lobe.
+    """
+    edge_angle, harm = kpis[:, column.EDGE_ANGLE], kpis[:, column.INTERFERENCE_CAUSED]
+    suffering = (kpis[:, column.WEAK_COVERAGE] > 0.1) | (kpis[:, column.POOR_QUALITY] > 0.3)
+    up = (suffering & (edge_angle < -2)) | ((kpis[:, column.USERS_ABOVE_BEAM] > 0.5) & (harm < -2))
+    down = ((kpis[:, column.OVERSHOOT] > 0.05) | (harm > -3)) & (edge_angle > -7)
+    return np.where(up == down, KEEP, np.where(up, UP, DOWN))
 
 
 def best_single_tilt(net: Network) -> np.ndarray:
@@ -27,18 +32,19 @@ def optimum(net: Network, start: np.ndarray | None = None) -> np.ndarray:
 
     It sees every user and all shadowing, which no policy does. It is a local optimum, not a bound.
     """
-    tilts = np.array(best_single_tilt(net) if start is None else start, np.float64)
+    tilts = net.checked_tilts(best_single_tilt(net) if start is None else start).copy()
     choices = np.clip(_whole_degrees(net), net.min_tilts[:, None], net.max_tilts[:, None])
-    cells, moved = np.arange(net.num_cells), True
+    rounding = max(1e-3 / net.num_users, 5e-5 / net.num_cells)
     service = net.attach_users(tilts)
-    while moved:
-        moved = False
-        for cell in cells:
-            gains = service.gains(cells[cell : cell + 1], choices[cell : cell + 1], net.activity)[0]
-            best = gains.argmax()
-            if gains[best] * net.num_cells > NEGLIGIBLE_GAIN:
-                tilts[cell], moved = choices[cell, best], True
-                service.move(cell, tilts[cell])
+    for _ in range(_MOST_SWEEPS):
+        before = tilts.copy()
+        for cell in np.flatnonzero(net.min_tilts < net.max_tilts)[:, None]:
+            gains = service.gains(cell, choices[cell], net.activity)[0]
+            if gains.max() > rounding:
+                tilts[cell] = tilt = choices[cell[0], gains.argmax()]
+                service.move(cell[0], tilt)
+        if np.array_equal(tilts, before):
+            break
     return tilts
 
 
