@@ -7,6 +7,13 @@ import time
 from pathlib import Path
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+STUDY = {
+    "4L-HEA": {"features": 14, "ansatz": 5, "layers": 4, "readout": "first"},
+    "20L-HEA": {"features": 14, "ansatz": 5, "layers": 20, "readout": "first"},
+    "5L-HEA-CS": {"features": 26, "ansatz": 5, "layers": 5, "filters": 4, "readout": "first"},
+    "3L-LEA": {"features": 26, "ansatz": 2, "layers": 3, "readout": "first"},
+}
+"""The study's designs, as arguments of `Design`."""
 
 
 def once(call):

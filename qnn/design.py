@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
     from qiskit import QuantumCircuit
 
-MAX_FEATURES, MAX_LAYERS = 128, 200
+MAX_FEATURES, MAX_LAYERS, MAX_GATES = 128, 200, 100_000
 
 
 class Cost(NamedTuple):
@@ -69,9 +69,10 @@ class Design:
             self._require_choice(flag, False, True)
         self._require_count("features", 1, MAX_FEATURES)
         self._require_count("ansatz", 1, len(LAYERS))
-        self._require_count("layers", 1, MAX_LAYERS)
         self._require_count("filters", 0, self.num_qubits // 3, f" (each takes 3 of the {self.num_qubits} qubits)")
         self._require_count("min_outputs", 1, 10**6)
+        self._require_count("layers", 1, MAX_LAYERS)
+        self._require_count("layers", 1, MAX_GATES // len(self._layer), f" (the limit is {MAX_GATES:,} gates)")
 
     def _require_choice(self, field: str, *choices: object) -> None:
         if (value := getattr(self, field)) not in choices:
@@ -87,7 +88,7 @@ class Design:
     def num_qubits(self) -> int:
         return self.features if self.encoding == "angle" else (self.features + 1) // 2
 
-    @property
+    @cached_property
     def kept_qubits(self) -> tuple[int, ...]:
         """The wires that the ansatz and the read-outs act on: all but each filter's third."""
         return tuple(q for q in range(self.num_qubits) if q >= 3 * self.filters or q % 3 != 2)
@@ -150,6 +151,10 @@ class Design:
         return np.resize([np.pi / 2] if self.encoding == "angle" else [np.pi / 2, np.pi / 4], self.features)
 
     @cached_property
+    def _layer(self) -> list[Placed]:
+        return list(place(LAYERS[self.ansatz], self.kept_qubits))
+
+    @cached_property
     def _layout(self) -> tuple[tuple[Gate, ...], list[int]]:
         gates: list[Gate] = []
         weight_layers: list[int] = []
@@ -172,11 +177,10 @@ class Design:
         for first in range(0, 3 * self.filters, 3):
             add(f12_filter(first, first + 1, first + 2), -1)
         add(place(PROLOGUES.get(self.ansatz, ""), kept), -1)
-        one_layer = list(place(LAYERS[self.ansatz], kept))
         for layer in range(self.layers):
             if self.reupload and layer:
                 encode(kept)
-            add(one_layer, layer)
+            add(self._layer, layer)
         return tuple(gates), weight_layers + [-1] * (self.features if self.trained_scales else 0)
 
     def cost(self, rows: int) -> Cost:

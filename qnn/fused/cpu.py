@@ -1,7 +1,9 @@
 """Programs on the CPU: the Numba interpreter behind one autograd function, on as many threads as torch uses."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,9 +20,15 @@ from .steps import Array
 _KEPT_BYTES = 30 * 2**20
 """Final states wait for the backward pass up to this size. Past it, fresh pages cost more than simulating again."""
 _THREAD_SECONDS = 2e-4
-"""The least work that pays for starting a thread."""
+"""The least work that pays for waking a thread."""
 _NONE = np.empty(0)
 _Result = TypeVar("_Result")
+
+
+@cache
+def _pool(_process: int) -> ThreadPoolExecutor:
+    """One per process, since threads do not survive a fork. Numba's own pools are unsafe from several threads."""
+    return ThreadPoolExecutor(os.cpu_count(), "qtilt-engine")
 
 
 def _pack(program: Program) -> tuple[Array, Array]:
@@ -93,16 +101,16 @@ class CpuProgram:
         return gradients
 
     def _in_threads(self, job: Callable[[slice], _Result], passes: int, rows: int) -> list[_Result]:
-        """Share the rows out. Threads are started afresh, which is safe after a fork and from any calling thread."""
         worthwhile = int(passes * rows * self._row_seconds / _THREAD_SECONDS)
         threads = min(torch.get_num_threads(), self._max_threads, worthwhile, -(-rows // LANES))
         if threads < 2:
             return [job(slice(0, rows))]
         share = -(-rows // (threads * LANES)) * LANES
         first, *others = (slice(start, start + share) for start in range(0, rows, share))
-        with ThreadPoolExecutor(len(others)) as pool:
-            results = pool.map(job, others)
-            return [job(first), *results]
+        futures = [_pool(os.getpid()).submit(job, span) for span in others]
+        # A share that no thread has picked up by now, on a busy machine, is quicker done here.
+        late = (job(span) if future.cancel() else future.result() for span, future in zip(others, futures, strict=True))
+        return [job(first), *late]
 
 
 class _Adjoint(torch.autograd.Function):

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from ...core import InputError
 from ..design import Design
-from .chunks import Chunker
+from .chunks import in_chunks
 from .cpu import CpuProgram
 from .observable import PulledBack
-from .plan import MAX_BYTES, NUMBA, TORCH, ObservableRoute, Route, routes
+from .plan import KEPT_BYTES, MAX_BYTES, NUMBA, TORCH, ObservableRoute, Route, routes
 from .tensors import TorchProgram
 
 _CPU_CHUNK_BYTES = 2**23
@@ -45,6 +45,7 @@ class FusedForward:
             raise InputError(f"backend={backend!r}: on {self.device} use one of {', '.join(backends)}")
         self._design, self._max_bytes = design, max_bytes
         self._backend = backends[backend or next(iter(backends))]
+        self._chunk_bytes = min(max_bytes // 8, _CPU_CHUNK_BYTES if self.device == "cpu" else KEPT_BYTES)
         self._routes = self._usable_routes(route)
         self._seconds = [[r.seconds(self._backend, gradient) for r in self._routes] for gradient in (False, True)]
         self._runners: dict[str, Runner] = {}
@@ -68,16 +69,15 @@ class FusedForward:
         return min(zip(self._routes, self._seconds[gradient], strict=True), key=lambda pair: pair[1].at(rows))[0]
 
     def _runner(self, route: Route) -> Runner:
-        chunk_bytes = self._max_bytes // 8
-        in_chunks = Chunker(min(chunk_bytes, _CPU_CHUNK_BYTES) if self.device == "cpu" else chunk_bytes, chunk_bytes)
         programs: list[Runner] = [
             CpuProgram(program, self._max_bytes)
             if self._backend is NUMBA
-            else TorchProgram(program, in_chunks, self.device)
+            else TorchProgram(program, self._chunk_bytes, self.device)
             for program in route.programs
         ]
         if isinstance(route, ObservableRoute):
-            return PulledBack(route, self._design.observables, programs, in_chunks, self.device)
+            row_bytes = route.row_bytes(self._backend)
+            return PulledBack(route, self._design.observables, programs, self._chunk_bytes, row_bytes, self.device)
         if len(programs) == 1:
             return programs[0]
         return lambda weights, x: torch.cat([program(weights, x) for program in programs], -1)
@@ -97,5 +97,10 @@ class FusedForward:
         if route.name not in self._runners:
             self._runners[route.name] = self._runner(route)
         self.route = route.name
-        outputs = self._runners[route.name](weights.reshape(-1, design.num_weights).to(self.device), x)
+        run, sets = self._runners[route.name], weights.reshape(-1, design.num_weights).to(self.device)
+        if len(sets) == 1 or (self._backend is NUMBA and not isinstance(route, ObservableRoute)):
+            outputs = run(sets, x)  # the interpreter takes one set at a time anyway
+        else:
+            each = route.peak_bytes(self._backend, len(x))
+            outputs = in_chunks(run, sets, x, each=each, limit=self._chunk_bytes, axis=0)
         return outputs.reshape(shape).to(weights)

@@ -13,7 +13,8 @@ from .program import DUMP, GROW, PHASE, READ, TRACE, TURN, Term
 from .steps import Array, inline, jit
 
 TERM = np.dtype([(field, np.intp) for field in Term._fields])
-STEP = np.dtype([(field, np.intp) for field in "kind bits target control start stop base table branch per_row".split()])
+_FIELDS = ("kind", "bits", "target", "control", "start", "stop", "base", "table", "branch", "per_row")
+STEP = np.dtype([(field, np.intp) for field in _FIELDS])
 """A packed step. `target` and `control` are bit masks, start:stop its terms, `base` its state's place in the history,
 `table` its phases' place, `branch` the first value of the control that does anything."""
 

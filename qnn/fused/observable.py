@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..gates import Observable
-from .chunks import Chunker
+from .chunks import in_chunks
 from .plan import ObservableRoute
 
 _PHASES = {"I": (1, 1), "X": (1, 1), "Y": (-1j, 1j), "Z": (1, -1)}
@@ -25,12 +25,13 @@ class PulledBack:
         route: ObservableRoute,
         observables: Sequence[Observable],
         programs: Sequence[Callable[[Tensor, Tensor], Tensor]],
-        in_chunks: Chunker,
+        chunk_bytes: int,
+        row_bytes: int,
         device: str,
     ) -> None:
         self._unitary, *self._halves = programs
         self._sizes = [2 ** len(half) for half in route.halves]
-        self._in_chunks, self._row_bytes = in_chunks, 4 * route.row_floats
+        self._chunk_bytes, self._row_bytes = chunk_bytes, row_bytes
         kept = [*route.halves[0], *route.halves[1]]
         bits, index = 2 ** torch.arange(len(kept)).flip(0), torch.arange(2 ** len(kept))
         self._basis = ((index[:, None] & bits > 0).double() * torch.pi).to(device)
@@ -50,7 +51,7 @@ class PulledBack:
         real, imaginary = pulled.unbind(-1)
         form = imaginary.permute(0, 1, 2, 4, 3, 5) + real.permute(0, 1, 2, 4, 5, 3)
         form = form.reshape(sets, outputs * left**2, right**2)
-        return self._in_chunks(self._rows, x, sets * self._row_bytes, weights, form)
+        return in_chunks(self._rows, x, weights, form, each=sets * self._row_bytes, limit=self._chunk_bytes)
 
     def _rows(self, x: Tensor, weights: Tensor, form: Tensor) -> Tensor:
         left, right = (_density(half(weights, x), size) for half, size in zip(self._halves, self._sizes, strict=True))

@@ -17,6 +17,8 @@ from .program import Inputs, Program, schedule
 
 MAX_BYTES = 2**31
 """The default limit on working memory."""
+KEPT_BYTES = 2**28
+"""Torch's intermediate results wait for the backward pass up to this size. Past it they are computed again."""
 
 
 class Seconds(NamedTuple):
@@ -41,24 +43,44 @@ class Backend:
     """Of a tensor that torch builds or rearranges."""
     lanes: int
     """The fewest rows that it runs at once."""
+    amplitude_bytes: int
 
     def seconds(self, program: Program, gradient: bool) -> Seconds:
         passes = 3.7 if gradient and program.trainable else 1
         per_row = passes * (self.amplitude * program.work + self.row_term * (program.row_terms + program.num_outputs))
         return Seconds(passes * (self.call + self.step * len(program.steps)) + per_row * self.lanes / 2, per_row)
 
+    def row_bytes(self, program: Program) -> int:
+        return self.amplitude_bytes * (program.history + program.size + 8 * program.row_terms)
+
     def bytes(self, program: Program) -> int:
         """Working memory for the fewest rows."""
-        per_row = 8 * program.history + (12 if self is NUMBA else 56) * program.size + 64 * len(program.steps)
-        return self.lanes * per_row + self.table_bytes(program)
-
-    def table_bytes(self, program: Program) -> int:
-        return (16 if self is NUMBA else 64) * program.phases
+        return (
+            self.lanes * self.row_bytes(program) + 2 * self.amplitude_bytes * program.phases + 1024 * len(program.steps)
+        )
 
 
-NUMBA = Backend(call=2e-5, step=1e-7, amplitude=7e-11, row_term=1e-9, multiply_add=2.2e-11, element=5e-10, lanes=16)
+NUMBA = Backend(
+    call=1.5e-5,
+    step=1e-7,
+    amplitude=6.7e-11,
+    row_term=5e-10,
+    multiply_add=2e-11,
+    element=4e-10,
+    lanes=16,
+    amplitude_bytes=10,
+)
 """Measured on one core of an AMD EPYC with AVX-512."""
-TORCH = Backend(call=5e-4, step=3e-5, amplitude=3e-11, row_term=1e-10, multiply_add=1e-13, element=1e-11, lanes=1)
+TORCH = Backend(
+    call=5e-4,
+    step=3e-5,
+    amplitude=3e-11,
+    row_term=1e-10,
+    multiply_add=1e-13,
+    element=1e-11,
+    lanes=1,
+    amplitude_bytes=64,
+)
 """Reckoned from a data-centre GPU's launch time, bandwidth and peak rate. Only ratios between routes matter."""
 
 
@@ -73,7 +95,15 @@ class Route:
         return Seconds(sum(part.fixed for part in parts), sum(part.per_row for part in parts))
 
     def bytes(self, backend: Backend) -> int:
+        """The least working memory."""
         return max(map(backend.bytes, self.programs))
+
+    def row_bytes(self, backend: Backend) -> int:
+        """What a row takes between the forward and the backward pass, while there is room to keep it."""
+        return sum(map(backend.row_bytes, self.programs))
+
+    def peak_bytes(self, backend: Backend, rows: int) -> int:
+        return self.bytes(backend) + min(rows * self.row_bytes(backend), KEPT_BYTES)
 
 
 @dataclass(frozen=True)
@@ -84,10 +114,9 @@ class ObservableRoute(Route):
     """The kept wires of each half, ascending."""
     outputs: int
 
-    @property
-    def row_floats(self) -> int:
+    def row_bytes(self, backend: Backend) -> int:
         left, right = (4 ** len(half) for half in self.halves)
-        return left + right + 2 * self.outputs * min(left, right) + 4 * sum(p.size for p in self.programs[1:])
+        return 4 * (left + right + 2 * self.outputs * left) + sum(map(backend.row_bytes, self.programs[1:]))
 
     def seconds(self, backend: Backend, gradient: bool) -> Seconds:
         unitary, *halves = (backend.seconds(program, gradient) for program in self.programs)
@@ -95,7 +124,7 @@ class ObservableRoute(Route):
         row_passes = passes - (gradient and not any(program.trainable for program in self.programs[1:]))
         entries = self.outputs * size**2
         pull_back = entries * (4 * size * backend.multiply_add + 10 * backend.element) + 6 * backend.call
-        per_row = row_passes * (entries * backend.multiply_add + self.row_floats * backend.element)
+        per_row = row_passes * (entries * backend.multiply_add + self.row_bytes(backend) / 4 * backend.element)
         return Seconds(
             unitary.at(size) + passes * pull_back + sum(half.fixed for half in halves),
             per_row + sum(half.per_row for half in halves),
@@ -148,8 +177,6 @@ def routes(design: Design) -> tuple[Route, ...]:
 
 def estimate(design: Design, rows: int) -> Cost:
     """The quickest route that fits in `MAX_BYTES`, or else the smallest."""
-    costs = [
-        Cost(route.seconds(NUMBA, gradient=True).at(rows), min(route.bytes(NUMBA), 2**62), route.name)
-        for route in routes(design)
-    ]
-    return min(costs, key=lambda cost: (max(cost.bytes, MAX_BYTES), cost.seconds))
+    options = [(route.seconds(NUMBA, gradient=True).at(rows), route) for route in routes(design)]
+    seconds, route = min(options, key=lambda option: (max(option[1].bytes(NUMBA), MAX_BYTES), option[0]))
+    return Cost(seconds, min(route.peak_bytes(NUMBA, rows), 2**62), route.name)

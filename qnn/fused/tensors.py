@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from .chunks import Chunker
+from .chunks import in_chunks
 from .fusion import FIXED_ANGLES, X, Y, Z
 from .plan import TORCH
 from .program import GROW, PHASE, READ, TRACE, TURN, Program, Step, Term
@@ -25,7 +25,7 @@ class _Turns:
         self._slots = slots
         signs = torch.stack([signs * (1 - masks), signs], -1)  # for each value of the control
         self._active = (signs != 0)[..., None, None]
-        along = [(signs * (axes == axis)[..., None])[..., None, None] for axis in (X, Y, Z)]
+        along = [(signs * (axes == axis)[..., None])[..., None, None].float() for axis in (X, Y, Z)]
         self._diagonal, self._off_diagonal = -1j * along[2], along[1] - 1j * along[0]
 
     def __call__(self, cos: Tensor, sin: Tensor) -> list[Tensor]:
@@ -89,7 +89,8 @@ class _Unitaries(torch.autograd.Function):
 
 def _signs(masks: Sequence[int], bits: int, device: str) -> Tensor:
     """(masks, 2**bits): the diagonals of Z strings."""
-    signs, chosen = torch.ones(len(masks), 1, device=device), torch.tensor(masks, device=device)[:, None]
+    chosen = torch.tensor(masks, device=device)[:, None]
+    signs = torch.ones_like(chosen, dtype=torch.float32)
     for bit in range(bits):
         signs = torch.cat([signs, signs * (1 - 2 * (chosen >> bit & 1))], 1)
     return signs
@@ -98,9 +99,8 @@ def _signs(masks: Sequence[int], bits: int, device: str) -> Tensor:
 class TorchProgram:
     """Weights (sets, num_weights) and float64 rows of angles to float32 outputs (sets, rows, outputs)."""
 
-    def __init__(self, program: Program, in_chunks: Chunker, device: str) -> None:
-        self._program, self._in_chunks, self._device = program, in_chunks, device
-        self._row_bytes = TORCH.bytes(program) - TORCH.table_bytes(program) + 256 * program.row_terms
+    def __init__(self, program: Program, chunk_bytes: int, device: str) -> None:
+        self._program, self._chunk_bytes, self._device = program, chunk_bytes, device
         self._fixed = torch.tensor(FIXED_ANGLES, dtype=torch.float64, device=device)
         self._centres = torch.tensor(program.inputs.centres, dtype=torch.float64, device=device)
         turns = [step for step in program.steps if step.kind == TURN]
@@ -117,7 +117,7 @@ class TorchProgram:
         self._order = torch.tensor(order, dtype=torch.long, device=device).argsort()
 
     def _phase_table(self, step: Step) -> tuple[Tensor, Tensor, Tensor]:
-        """Slots, and their Z strings' signs on the top and bottom half of the bits, whose outer product is the whole."""
+        """Slots, and their Z strings' signs on the top and on the bottom half of the bits."""
         slots, signs, _, masks = zip(*step.terms, strict=True)
         low = step.bits // 2
         top = _signs([mask >> low for mask in masks], step.bits - low, self._device).T.double()
@@ -126,7 +126,8 @@ class TorchProgram:
 
     def __call__(self, weights: Tensor, x: Tensor) -> Tensor:
         weights = weights.double() if self._program.trainable else weights.detach().double()
-        return self._in_chunks(self._run, x, len(weights) * self._row_bytes, weights)
+        row_bytes = len(weights) * TORCH.row_bytes(self._program)
+        return in_chunks(self._run, x, weights, each=row_bytes, limit=self._chunk_bytes)
 
     def _factors(self, x: Tensor, weights: Tensor) -> list[Tensor]:
         """What each turn and phase multiplies the state by, in order."""

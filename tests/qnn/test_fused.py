@@ -1,0 +1,196 @@
+import json
+import runpy
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from qtilt.core import InputError
+from qtilt.qnn.design import Design
+from qtilt.qnn.fused import chunks, cpu, forward
+from qtilt.qnn.fused.fusion import Diagonal, fuse
+from qtilt.qnn.fused.plan import MAX_BYTES, routes
+from support.circuits import qiskit_outputs, random_design
+
+WAYS = [("cpu", "numba"), ("cpu", "torch"), *[("cuda", "torch")] * torch.cuda.is_available()]
+ROUTES = ["states", "chain", "observable"]
+EVERY_FEATURE = Design(9, ansatz=4, layers=2, filters=1, trained_scales=True, min_outputs=12)
+
+
+def draw(design, rows, *sets, seed=0):
+    rng = np.random.default_rng(seed)
+    return rng.uniform(-4, 4, (rows, design.features)), torch.tensor(rng.uniform(-7, 7, (*sets, design.num_weights)))
+
+
+def value_and_gradient(bound, weights, rows=None):
+    weights = weights.clone().requires_grad_()
+    outputs = bound(weights, rows)
+    (outputs * torch.linspace(-1, 2, outputs.shape[-1])).sin().sum().backward()
+    return outputs.detach(), weights.grad
+
+
+def assert_close(actual, expected):
+    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.fixture
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("ansatz", range(1, 20))
+def test_every_route_matches_qiskit_and_its_finite_differences(ansatz):
+    rng = np.random.default_rng(ansatz)
+    for seed in range(6):
+        design = random_design(rng, ansatz, max_qubits=7)
+        x, weights = draw(design, 18, seed=seed)  # the last two rows fall in a partly filled block
+        expected = qiskit_outputs(design, x[-2:], weights)
+        pull, direction = rng.normal(size=expected.shape), rng.normal(size=design.num_weights)
+        slope = (pull * (qiskit_outputs(design, x[-2:], weights.numpy() + 1e-7 * direction) - expected)).sum() / 1e-7
+        for route in routes(design):
+            for device, backend in WAYS:
+                tracked = weights.clone().requires_grad_()
+                outputs = design.bind(x, device=device, route=route.name, backend=backend)(tracked)[-2:]
+                outputs.backward(torch.tensor(pull))
+                assert outputs.detach().numpy() == pytest.approx(expected, abs=1e-5), (design, route.name, backend)
+                assert tracked.grad.numpy() @ direction == pytest.approx(slope, abs=3e-4), (design, route.name, backend)
+
+
+def test_the_reference_expectations(shared):
+    peers = runpy.run_path(shared / "reference" / "peers.py")
+    for name, expected in json.loads((shared / "reference" / "expectations.json").read_text())["values"].items():
+        qubits, ansatz, layers, filters = peers["DESIGNS"][name]
+        design, (x, weights, _) = (
+            Design(2 * qubits, "dense", ansatz, layers, filters, "first"),
+            peers["inputs"](name, 4),
+        )
+        for route in routes(design):
+            if route.seconds(forward.NUMBA, gradient=False).at(4) < 0.2:
+                outputs = design.bind(x, route=route.name)(torch.tensor(weights))
+                assert outputs.ravel().tolist() == pytest.approx(expected, abs=1e-5), (name, route.name)
+
+
+def test_26_qubits_match_qiskit_inside_the_light_cone():
+    """Qubit 20 of a descending chain sees no lower qubit but its neighbours, so the top 9 qubits alone decide it."""
+    wide, narrow = (Design(qubits, "angle", ansatz=2, layers=3) for qubits in (26, 9))
+    x, weights = draw(wide, 2)
+    bound = wide.bind(x)
+    expected = qiskit_outputs(narrow, x[:, 17:], weights.view(3, 26, 2)[:, 17:].ravel())
+    assert bound(weights)[:, 20:].numpy() == pytest.approx(expected[:, 3:], abs=1e-5)
+    assert bound.route == "chain"
+
+
+def test_large_angles_keep_their_precision():
+    design = Design(4, layers=1, trained_scales=True)
+    x, weights = (1e4 * part for part in draw(design, 2))
+    assert design.bind(x)(weights).numpy() == pytest.approx(qiskit_outputs(design, x, weights), abs=1e-5)
+
+
+def test_a_dense_layer_fuses_to_one_matrix_per_qubit_and_one_diagonal():
+    design = Design(14, layers=4)
+    operations = fuse(design.gates, design.num_weights)
+    assert (len(operations), sum(isinstance(each, Diagonal) for each in operations)) == (5 * 7 + 4, 4)
+
+
+@pytest.mark.parametrize(("device", "backend"), WAYS)
+@pytest.mark.parametrize("route", ROUTES)
+def test_sets_of_weights_and_slices_of_rows(route, device, backend):
+    x, weights = draw(EVERY_FEATURE, 50, 2, 3)
+    bound = EVERY_FEATURE.bind(x, device=device, route=route, backend=backend)
+    outputs, gradient = value_and_gradient(bound, weights, slice(7, 46, 2))
+    assert outputs.shape == (2, 3, 20, 12)
+    assert_close((outputs[1, 2], gradient[1, 2]), value_and_gradient(EVERY_FEATURE.bind(x[7:46:2]), weights[1, 2]))
+    assert bound(weights.float(), slice(0, 0)).shape == (2, 3, 0, 12)
+    assert bound(weights.float()).dtype == torch.float32
+
+
+@pytest.mark.parametrize(("device", "backend"), WAYS)
+@pytest.mark.parametrize("route", ROUTES)
+def test_recomputing_in_small_chunks_changes_nothing(route, device, backend, monkeypatch):
+    x, weights = draw(EVERY_FEATURE, 40, 2)
+    expected = value_and_gradient(EVERY_FEATURE.bind(x), weights)
+    monkeypatch.setattr(chunks, "KEPT_BYTES", 0)
+    monkeypatch.setattr(cpu, "_KEPT_BYTES", 0)
+    bound = EVERY_FEATURE.bind(x, device=device, route=route, backend=backend)
+    bound._chunk_bytes = 15 * bound._routes[0].row_bytes(bound._backend)
+    assert_close(value_and_gradient(bound, weights), expected)
+
+
+@pytest.mark.parametrize("backend", ["numba", "torch"])
+def test_memory_kept_for_the_gradient_does_not_grow_with_rows(backend, monkeypatch):
+    monkeypatch.setattr(chunks, "KEPT_BYTES", 2**20)
+    design, saved = Design(12, layers=1), []
+    x, weights = draw(design, 4000)
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: saved.append(tensor.nbytes), lambda _: None):
+        design.bind(x, device="cpu", route="observable", backend=backend)(weights.requires_grad_())
+    assert sum(saved) < len(x) * design.num_outputs * 4**3 * 4  # what one intermediate result for all rows would take
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_the_torch_code_keeps_every_tensor_on_its_device(route):
+    """The meta device, like CUDA, refuses to mix with CPU tensors; it also refuses any copy back to the host."""
+    for design in [EVERY_FEATURE, *[Design(8, layers=2)] * (route != "chain")]:
+        x, weights = draw(design, 5, 2)
+        weights = weights.to("meta").requires_grad_()
+        forward.FusedForward(design, x, "meta", route)(weights).sum().backward()
+        assert weights.grad.is_meta
+
+
+def test_a_second_backward_pass_gives_the_same_gradient():
+    x, weights = draw(EVERY_FEATURE, 20)
+    loss = EVERY_FEATURE.bind(x)(weights.requires_grad_()).square().sum()
+    assert torch.equal(*(torch.autograd.grad(loss, weights, retain_graph=True)[0] for _ in range(2)))
+
+
+def test_threads_agree_with_one_and_repeat_exactly(two_threads):
+    design = Design(16, reupload=True, trained_scales=True)
+    x, weights = draw(design, 1001)
+    bound = design.bind(x, device="cpu")
+    with ThreadPoolExecutor(3) as pool:
+        first, *others = pool.map(lambda _: value_and_gradient(bound, weights), range(3))
+    assert all(torch.equal(first[1], other[1]) for other in others)
+    torch.set_num_threads(1)
+    torch.testing.assert_close(first, value_and_gradient(bound, weights), rtol=1e-4, atol=1e-3)
+
+
+def test_the_route_follows_the_rows_of_each_call():
+    design = Design(26, layers=5, filters=4, readout="first")
+    x, weights = draw(design, 4096)
+    bound = design.bind(x, device="cpu")
+    assert bound.route == design.cost(4096).route == "observable"
+    bound(weights, slice(16))
+    assert bound.route == design.cost(16).route == "states"
+
+
+def test_a_design_too_large_has_a_cost_but_is_refused():
+    design = Design(40, "angle", ansatz=6, layers=2)
+    assert design.cost(100).bytes > MAX_BYTES
+    with pytest.raises(InputError, match=r"40q-C6-2L-angle needs about \S+ GiB, over max_bytes=2 GiB"):
+        design.bind(np.zeros((1, 40)))
+
+
+@pytest.mark.parametrize(
+    ("x", "options", "message"),
+    [
+        (np.zeros((3, 5)), {}, r"shape \(3, 5\): 2q-C5-4L-reup needs \(rows, 4\)"),
+        ([[0, 0, np.nan, 0]], {}, r"x\[0, 2\] is nan"),
+        (np.zeros((1, 4)), {"engine": "cirq"}, "engine='cirq'"),
+        (np.zeros((1, 4)), {"device": "tpu"}, "device='tpu'"),
+        (np.zeros((1, 4)), {"backend": "jax"}, "backend='jax'"),
+        (np.zeros((1, 4)), {"route": "observable"}, "can take states, chain"),
+        (np.zeros((1, 4)), {}, r"shape \(3,\): .* \(..., 40\)"),
+    ],
+)
+def test_bad_input_is_refused_by_name(x, options, message):
+    with pytest.raises(InputError, match=message):
+        Design(4, reupload=True).bind(x, **options)(torch.zeros(3))
+
+
+def test_cuda_without_a_gpu_is_an_error_and_auto_is_the_cpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert Design(2).bind([[0, 0]]).device == "cpu"
+    with pytest.raises(InputError, match="torch sees no GPU"):
+        Design(2).bind([[0, 0]], device="cuda")
