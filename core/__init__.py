@@ -1,6 +1,6 @@
 """The few things that every other folder shares."""
 
-from .errors import InputError, QtiltError
+from .errors import InputError, QtiltError, printable
 from .progress import Progress, Reporter, TrainingCallback, TrainingStep, silent
 from .saving import State, dump_state, load_state
 
@@ -14,5 +14,6 @@ __all__ = [
     "TrainingStep",
     "dump_state",
     "load_state",
+    "printable",
     "silent",
 ]

@@ -7,3 +7,8 @@ class QtiltError(Exception):
 
 class InputError(QtiltError, ValueError):
     """A bad option, file or value. The message names the place, the offending value and the fix."""
+
+
+def printable(text: object) -> str:
+    """One line that a terminal shows as it is: control characters in users' text are spelled out."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))

@@ -1,0 +1,2 @@
+def render(run):
+    return run.finalists.to_html()

@@ -1,0 +1,61 @@
+"""Commands that run an experiment on this machine, or start one from a file."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..core.errors import InputError, printable
+from .options import Address, Data, Group, Label, Name, Sets, Source, Storage, TestData, Time, experiment_from
+
+app = typer.Typer()
+
+
+def _running(*stages: str) -> Callable[..., None]:
+    def command(
+        experiment: Source = None,
+        storage: Storage = None,
+        name: Name = None,
+        address: Address = None,
+        sets: Sets = None,
+        data: Data = None,
+        label: Label = None,
+        test_data: TestData = None,
+        group: Group = None,
+        time: Time = None,
+    ) -> None:
+        table = {"path": data, "label": label, "test_path": test_data, "group": group, "time": time}
+        chosen = experiment_from(experiment, sets, storage=storage, name=name, address=address, **table)
+        try:
+            run = chosen.run(stages=stages)
+        except KeyboardInterrupt:
+            kept = f"All finished work is kept in {printable(chosen.location)}"
+            print(f"\nStopped. {kept}; run the same command again to resume.", file=sys.stderr)
+            raise typer.Exit(130) from None
+        from .summary import print_summary
+
+        print_summary(run, with_finalists="search" in stages)
+
+    return command
+
+
+app.command("run", help="Run a whole experiment, or resume it.")(_running("train", "collect", "search"))
+app.command("train", help="Only train the agent.")(_running("train"))
+app.command("collect", help="Only collect the trained agent's trajectories.")(_running("collect"))
+app.command("search", help="Only search, on collected trajectories or on your own table.")(_running("search"))
+
+
+@app.command()
+def init(
+    file: Annotated[Path, typer.Argument(help="The YAML file to write.")],
+    preset: Annotated[str, typer.Option("--from", metavar="EXPERIMENT", help="What to start from.")] = "default",
+) -> None:
+    """Write a commented experiment file to edit."""
+    from ..search.experiment import Experiment, name_from
+
+    if file.exists():
+        raise InputError(f"{file} exists; choose another name, or delete it first")
+    file.write_text(Experiment.load(preset, {"name": name_from(file.name)}).to_yaml(), encoding="utf-8")
+    print(f"Wrote {printable(file)}. Edit it, then: qtilt run {printable(file)}")

@@ -1,0 +1,31 @@
+"""A run's results in the terminal."""
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from ..core import printable
+from ..search import Run, layout
+
+
+def print_summary(run: Run, with_finalists: bool = True) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 160
+    if with_finalists and len(finalists := run.finalists):
+        console.print(_table(finalists))
+        console.print(f"Always answering the commonest class scores {run.data['majority_accuracy']:.1%}.")
+    console.print(f"Report: {printable(run.store.locate(layout.REPORT))}", soft_wrap=True)
+
+
+def _table(finalists: pd.DataFrame) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for title in ("finalist", "design"):
+        table.add_column(title, overflow="fold")
+    for title in ("parameters", "validation", "test", "balanced"):
+        table.add_column(title, justify="right", no_wrap=True)
+    for row in finalists.sort_values("parameters").to_dict("records"):
+        scores = (f"{row[f'{kind}_accuracy']:.1%}" for kind in ("validation", "test", "balanced"))
+        table.add_row(printable(row["roles"]), printable(row["design"]), f"{row['parameters']:,}", *scores)
+    return table

@@ -1,0 +1,148 @@
+"""The experiment: one validated model that is the YAML file, the `--set` options and the record kept with a run."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from pydantic import ConfigDict, Field, ValidationError, field_validator
+
+from ..cluster import ClusterSettings
+from ..core import InputError, Reporter
+from ..core.settings import Section
+from ..rl.settings import AgentSettings, CollectSettings, TaskSettings
+from ..storage import check_run_name, open_parent, open_store
+from .data import DataSettings
+from .experiment_errors import explain
+from .experiment_file import Settings, commented_yaml, read_settings
+from .run import Run
+from .settings import FinalistSettings, SearchSettings
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+STAGES = ("train", "collect", "search")
+PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
+
+
+class Experiment(Section):
+    """A qtilt experiment. Every setting is optional, and any can be changed with --set KEY=VALUE."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    name: str = "run"
+    """The run is kept in STORAGE/NAME. The same name again resumes it. Unset: the experiment file's name."""
+    storage: str = Field("runs", min_length=1)
+    """A local folder, or s3://bucket/prefix."""
+    address: str | None = None
+    """A Ray cluster to join: auto, or HOST:PORT. Unset: a private Ray on this machine."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Of the networks, the agent, the split and the search."""
+    imitate: Literal["moves", "all"] = "moves"
+    """`moves`: models learn down against up, as in the study, and keep the tilt when unsure. `all`: keep is a class."""
+    task: TaskSettings = TaskSettings()
+    agent: AgentSettings = AgentSettings()
+    collect: CollectSettings = CollectSettings()
+    data: DataSettings = DataSettings()
+    search: SearchSettings = SearchSettings()
+    finalists: FinalistSettings = FinalistSettings()
+    cluster: ClusterSettings = ClusterSettings()
+
+    @field_validator("name")
+    @classmethod
+    def _is_a_folder_name(cls, name: str) -> str:
+        return check_run_name(name)
+
+    @classmethod
+    def load(cls, source: str | Path = "default", settings: Mapping[str, Any] | None = None) -> Self:
+        """A preset, a YAML file or a stored run, with `settings` changed as `set` changes them."""
+        if source in PRESETS and isinstance(source, str):
+            source = PRESETS[source]
+        store = open_store(source)
+        if (not store.is_local or Path(store.url).is_dir()) and not store.url.endswith((".yaml", ".yml")):
+            return cls.from_settings(Run.open(store).experiment.model_dump(), store.url).set(settings or {})
+        folder, key = open_parent(source)
+        if not folder.exists(key):
+            raise InputError(f"{str(source)!r} is no file, run or preset; the presets are {', '.join(PRESETS)}")
+        values, lines = read_settings(folder, key, str(source))
+        return cls.from_settings({"name": name_from(key)} | values, str(source), lines).set(settings or {})
+
+    @classmethod
+    def from_settings(cls, values: Settings, source: str = "", lines: Mapping[str, int] | None = None) -> Self:
+        """Like the constructor, with any fault explained in one line."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise explain(error, cls, source, lines or {}) from None
+
+    def set(self, settings: Mapping[str, Any]) -> Self:
+        """A copy with other values for some dotted keys, such as `{"search.trials": 400}`."""
+        values = self.model_dump()
+        changes = dict(_flattened(settings))
+        if not changes.keys().isdisjoint(("search.trials", "search.minutes")):
+            # A new budget must not be cut short by the old one.
+            values["search"] |= {"trials": None, "minutes": None}
+        for key, value in changes.items():
+            *sections, last = key.split(".")
+            node = values
+            for section in sections:
+                node = node.setdefault(section, {})
+                if not isinstance(node, dict):
+                    raise InputError(f"{key} is not a setting: {section} takes a value, as in {section}=...")
+            node[last] = os.fspath(value) if isinstance(value, os.PathLike) else value
+        return self.from_settings(values)
+
+    def run(
+        self,
+        storage: str | Path | None = None,
+        name: str | None = None,
+        address: str | None = None,
+        *,
+        stages: Iterable[str] = STAGES,
+        data: pd.DataFrame | None = None,
+        test_data: pd.DataFrame | None = None,
+        progress: Reporter | bool = True,
+    ) -> Run:
+        """Run whatever is not done yet of the `stages`.
+
+        `data` and `test_data` stand in for `data.path` and `data.test_path`. `progress` is whether to show progress,
+        or a function to call with each event.
+        """
+        from .pipeline import run_experiment
+        from .watch import watching
+
+        stages = [stages] if isinstance(stages, str) else list(stages)
+        if unknown := [stage for stage in stages if stage not in STAGES]:
+            raise InputError(f"{unknown[0]!r} is no stage; choose from {', '.join(STAGES)}")
+        with watching(progress) as report:
+            return run_experiment(self.placed(storage, name, address), stages, data, test_data, report)
+
+    def placed(self, storage: str | Path | None = None, name: str | None = None, address: str | None = None) -> Self:
+        """A copy with whichever of the three are given."""
+        given = {"storage": storage, "name": name, "address": address}
+        return self.set({key: value for key, value in given.items() if value is not None})
+
+    @property
+    def location(self) -> str:
+        """What `Run.open` takes."""
+        return open_store(self.storage).locate(self.name)
+
+    def to_yaml(self) -> str:
+        """Every setting, under a comment that explains it."""
+        return commented_yaml(self)
+
+
+def name_from(file_name: str) -> str:
+    """A run name after a file's."""
+    stem = Path(file_name).name.partition(".")[0]
+    return "".join(letter if letter.isalnum() or letter in "_-" else "-" for letter in stem).strip("-")[:100] or "run"
+
+
+def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterable[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping) and value:
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

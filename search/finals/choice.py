@@ -1,0 +1,119 @@
+"""Which trials become finalists, and the controls that make the comparison fair. Validation scores alone decide."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ...core import InputError
+from ..candidate import Candidate
+from ..families import FAMILIES, Shape
+from ..records import TrialRecord
+from ..settings import FinalistSettings, SearchSettings
+
+WITHIN = 0.01
+"""A model this close to the best counts as its equal when the smallest is sought."""
+UNENTANGLED, SAME_FEATURES = "qnn-unentangled", "mlp-on-qnn-features"
+_STUDY_WIDTH = 100
+
+
+def rival_of(role: str) -> str:
+    """The role of the best classical model that has no more parameters than the QNN in `role`."""
+    return f"rival-of-{role}"
+
+
+def named_candidates(settings: SearchSettings, shape: Shape) -> dict[str, Candidate]:
+    """`search.designs` by label, checked against the table."""
+    candidates = {}
+    for design in settings.designs:
+        options = dict(design.model_extra or {})
+        space = FAMILIES[design.family]
+        try:
+            known = space(**{name: value for name, value in options.items() if name in space.model_fields})
+            options |= {name: getattr(known, name)[0] for name in known.model_fields_set}
+            candidates[design.label] = Candidate.for_table(design.family, options, shape.features)
+            candidates[design.label].name(shape)
+            candidates[design.label].effort(shape)
+        except (TypeError, ValueError, KeyError) as error:
+            raise InputError(f"search.designs, {design.label!r}: {' '.join(str(error).split())[:200]}") from None
+    return candidates
+
+
+def controls(
+    records: Sequence[TrialRecord], search: SearchSettings, settings: FinalistSettings, shape: Shape
+) -> list[Candidate]:
+    """The trials that the winning QNNs must be set against. The sweep ends by training them."""
+    qnns = {role: record for role, record in _winners(records, settings).items() if record.family == "qnn"}
+    wanted = list(_ablations(qnns.get("qnn"), search, shape).values())
+    for record in qnns.values():
+        wanted += _mlps_of_its_size(record, search, shape)
+    return wanted
+
+
+def choose_finalists(
+    records: Sequence[TrialRecord], search: SearchSettings, settings: FinalistSettings, shape: Shape
+) -> dict[str, TrialRecord]:
+    """The trial in each role. One trial can have several."""
+    chosen = _winners(records, settings)
+    complete = {Candidate(r.family, r.options).key: r for r in records if r.status == "complete"}
+    classical = [record for record in complete.values() if not FAMILIES[record.family].quantum]
+    for role, record in list(chosen.items()):
+        if record.family == "qnn" and (rival := _best(r for r in classical if _size(r) <= _size(record))):
+            chosen[rival_of(role)] = rival
+    named = named_candidates(search, shape)
+    others = {design.label: named[design.label] for design in search.designs if design.finalist}
+    for role, candidate in (_ablations(chosen.get("qnn"), search, shape) | others).items():
+        if candidate.key in complete:
+            chosen[role] = complete[candidate.key]
+    return chosen
+
+
+def _winners(records: Sequence[TrialRecord], settings: FinalistSettings) -> dict[str, TrialRecord]:
+    # An ablation is there to explain the winner, not to replace it.
+    entrants = [r for r in records if r.status == "complete" and (r.family, r.origin) != ("qnn", "control")]
+    bar = max(map(_score, entrants), default=0) - WITHIN - 1e-9
+    by_family = {family: [record for record in entrants if record.family == family] for family in FAMILIES}
+    roles = {family: _best(members) for family, members in by_family.items()}
+    for family, members in by_family.items():
+        near_best = [record for record in members if _score(record) >= bar]
+        roles[f"{family}-smallest"] = min(near_best, key=lambda r: (_size(r), -_score(r)), default=None)
+    for cap in settings.size_caps:
+        roles[f"qnn-{cap}"] = _best(record for record in by_family["qnn"] if _size(record) <= cap)
+    return {role: record for role, record in roles.items() if record}
+
+
+def _ablations(qnn: TrialRecord | None, search: SearchSettings, shape: Shape) -> dict[str, Candidate]:
+    if qnn is None:
+        return {}
+    ablations = {SAME_FEATURES: _mlp(qnn.options["features"], qnn.options["selection"], _STUDY_WIDTH, search)}
+    model: Any = Candidate("qnn", qnn.options).model()
+    gates = model.design_for(qnn.options["features"], shape.classes).live_gates
+    if any(len(gate.wires) > 1 for gate in gates):
+        ablations[UNENTANGLED] = Candidate("qnn", {**qnn.options, "entangle": False})
+    return ablations
+
+
+def _mlps_of_its_size(qnn: TrialRecord, search: SearchSettings, shape: Shape) -> list[Candidate]:
+    """The widest that are no larger, on the QNN's features and on all: a QNN must not win for want of a rival."""
+    mlps = []
+    for features, selection in ((qnn.options["features"], qnn.options["selection"]), (shape.features, "top")):
+        one, two = (_mlp(features, selection, width, search).count_parameters(shape) or 0 for width in (1, 2))
+        if (width := 1 + (_size(qnn) - one) // (two - one)) >= 1:
+            mlps.append(_mlp(features, selection, width, search))
+    return mlps
+
+
+def _mlp(features: int, selection: str, width: int, search: SearchSettings) -> Candidate:
+    """Trained as the ladder's are."""
+    like_ladder = {name: values[-1] for name, values in search.ladder}
+    return Candidate("mlp", like_ladder | {"features": features, "selection": selection, "depth": 1, "width": width})
+
+
+def _best(records: Iterable[TrialRecord]) -> TrialRecord | None:
+    return max(records, key=lambda record: (round(_score(record), 9), -_size(record)), default=None)
+
+
+def _score(record: TrialRecord) -> float:
+    return record.validation_accuracy or 0.0
+
+
+def _size(record: TrialRecord) -> int:
+    return record.parameters or 0

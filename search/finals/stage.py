@@ -1,0 +1,126 @@
+"""Running the refits on Ray, and writing the finals' tables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ...core import Progress, Reporter, State, dump_state, load_state
+from ...rl.agents import Agent
+from ...storage import Store
+from .. import layout
+from ..candidate import Candidate, digest
+from ..data import Dataset
+from ..families import Shape
+from ..records import TrialRecord
+from .refit import Finals, refit
+
+if TYPE_CHECKING:
+    from ...cluster import Cluster
+
+_IN_TABLE = ("parameters", "qubits", "circuit_weights", "fit_seconds", "device", "threshold")
+
+
+class Job(NamedTuple):
+    name: str
+    resources: dict[str, float]
+    function: Callable[[Any, Finals], State]
+    argument: Any
+
+
+def run_finals(
+    chosen: Mapping[str, TrialRecord],
+    finals: Finals,
+    data: Dataset,
+    shape: Shape,
+    agent: Agent | None,
+    store: Store,
+    connect: Callable[[], Cluster],
+    report: Reporter,
+) -> None:
+    """Refit the finalists that the store lacks. One that it has is never scored again."""
+    examined = finals.settings.model_dump(exclude={"size_caps"})
+    records = {record.trial: record for record in chosen.values()}
+    candidates = {number: Candidate(record.family, record.options) for number, record in records.items()}
+    keys = {number: layout.refit_key(digest(each.key, examined)) for number, each in candidates.items()}
+    teacher = layout.refit_key(digest("agent", examined)) if finals.closed_loop else None
+    stored = set(store.list(layout.REFITS))
+    # The slowest first, so that the workers finish together.
+    missing = sorted((n for n in records if keys[n] not in stored), key=lambda number: -records[number].seconds)
+    if missing or (teacher and teacher not in stored):
+        cluster = connect()
+        jobs = {
+            keys[n]: Job(records[n].design, candidates[n].resources(shape, cluster), refit, candidates[n])
+            for n in missing
+        }
+        if teacher and teacher not in stored:
+            jobs[teacher] = Job("agent", cluster.trial_resources(), _try_teacher, agent)
+        report(Progress("finalists", "refitting", 0, len(jobs)))
+        for done, (key, state) in enumerate(_in_parallel(jobs, finals, cluster), 1):
+            store.write(key, dump_state(state))
+            report(Progress("finalists", f"{done} of {len(jobs)} refitted and tested", done, len(jobs)))
+
+    rows, details, predictions = [], {}, {}
+    loops = load_state(store.read(teacher))["closed_loop"] if teacher else []
+    for number, content in zip(keys, store.read_many(keys.values()), strict=True):
+        state, roles = load_state(content), [role for role, record in chosen.items() if record.trial == number]
+        name, found = roles[0], state["details"]
+        loops += [row | {"policy": name} for row in found.pop("closed_loop", [])]
+        details[name] = found | {"roles": roles, "trial": number, "model": state["model"] and keys[number]}
+        rows.append(_table_row(name, roles, records[number], state, data.test.y))
+        for seed, codes in enumerate(state["predictions"]):
+            predictions[f"{name}:{seed}"] = _labels(codes, data)
+    test = {"row": data.test.rows, "group": data.test.groups, "label": _labels(data.test.y, data)}
+    store.write_frame(layout.PREDICTIONS, pd.DataFrame(test | predictions))
+    store.write_frame(layout.CLOSED_LOOP, pd.DataFrame(loops))
+    store.write_json(layout.DETAILS, details)
+    store.write_frame(layout.FINALISTS, pd.DataFrame(rows))
+
+
+def _table_row(name: str, roles: list[str], record: TrialRecord, state: State, truth: np.ndarray) -> dict[str, Any]:
+    found, hits = state["details"], state["predictions"] == truth
+    by_seed = hits.mean(axis=1)
+    return {
+        "finalist": name,
+        "family": record.family,
+        "design": record.design,
+        "parameters": found["parameters"],
+        "validation_accuracy": record.validation_accuracy,
+        "test_accuracy": by_seed.mean(),
+        "test_std": by_seed.std(ddof=1) if len(by_seed) > 1 else np.nan,
+        "balanced_accuracy": np.mean([hits[:, truth == code].mean() for code in np.unique(truth)]),
+        "saved_test_accuracy": by_seed[found["saved_seed"]],
+        "seeds": len(by_seed),
+        **{column: found.get(column) for column in _IN_TABLE},
+        "aer_difference": found.get("aer", {}).get("max_difference"),
+        "trial": record.trial,
+        "roles": ", ".join(roles),
+    }
+
+
+def _labels(codes: np.ndarray, data: Dataset) -> pd.Categorical:
+    return pd.Categorical.from_codes(codes.astype(int), pd.Index(data.classes))
+
+
+def _try_teacher(agent: Agent, finals: Finals) -> State:
+    assert finals.closed_loop
+    return {"closed_loop": finals.closed_loop.try_teacher(agent.act)}
+
+
+def _in_parallel(jobs: Mapping[str, Job], finals: Finals, cluster: Cluster) -> Iterator[tuple[str, State]]:
+    import ray
+
+    from ...cluster.tasks import as_completed
+
+    shared = ray.put(finals)
+
+    def start(key: str) -> Any:
+        job = jobs[key]
+        options = {"name": job.name, "num_cpus": job.resources["CPU"], "num_gpus": job.resources["GPU"]}
+        return ray.remote(**options)(job.function).remote(job.argument, shared)
+
+    limit = cluster.max_concurrent(cluster.trial_resources(wants_gpu=True))
+    return as_completed(jobs, start, limit, lambda key: f"refitting {jobs[key].name}")

@@ -1,0 +1,214 @@
+"""The pipeline: train an agent, collect what it does, search for stand-ins, try the winners, report."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Collection
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from ..core import InputError, Progress, QtiltError, Reporter
+from ..rl.agents import starting_agent, train_agent
+from ..rl.tasks import Task, make_task
+from ..rl.trajectories import collect
+from ..storage import Lease, open_store
+from . import layout
+from .data import Dataset, load_table_data, trajectory_data
+from .experiment import Experiment
+from .families import Shape
+from .finals.choice import choose_finalists
+from .finals.closed_loop import ClosedLoop
+from .finals.refit import Finals
+from .finals.stage import run_finals
+from .fitting import Fold, Rows, final_fold, shape_of, trial_folds
+from .ledger import Ledger
+from .records import TrialLog
+from .run import Run
+from .sweep.plan import Plan, all_failed
+
+if TYPE_CHECKING:
+    from ..cluster import Cluster
+
+
+def run_experiment(
+    experiment: Experiment,
+    stages: Collection[str],
+    table: pd.DataFrame | None,
+    test_table: pd.DataFrame | None,
+    report: Reporter,
+) -> Run:
+    with ExitStack() as stack:
+        driver = _Driver(experiment, stack, report)
+        driver.check(stages, table, test_table)
+        driver.take_over()
+        if driver.task and "train" in stages:
+            driver.train()
+        if driver.task and "collect" in stages:
+            driver.collect()
+        if "search" in stages:
+            driver.search()
+            driver.try_finalists()
+        driver.write_report()
+        return driver.run
+
+
+class _Driver:
+    """One process's turn at a run. Ray starts when a stage first needs it, so a finished run costs none."""
+
+    def __init__(self, experiment: Experiment, stack: ExitStack, report: Reporter) -> None:
+        self.experiment, self._stack, self._report = experiment, stack, report
+        self.store = open_store(experiment.location)
+        self.run = Run(self.store)
+        self.task: Task | None = None
+        self._table: Dataset | None = None
+
+    def check(self, stages: Collection[str], table: pd.DataFrame | None, test_table: pd.DataFrame | None) -> None:
+        """Every refusal that needs no Ray. Writes nothing."""
+        experiment = self.experiment
+        self.store.check()
+        ledger = Ledger(self.store, experiment)
+        if table is not None or experiment.data.path:
+            if "search" not in stages:
+                raise InputError("data.path is set, so there is no agent to train or collect from; run the search")
+            self._table = load_table_data(experiment.data, experiment.seed, table, test_table)
+            ledger.check_data(self._table)
+            shape, folds = shape_of(self._folds), len(self._folds)
+        else:
+            self.task = task = make_task(experiment.task)
+            _check_data_settings_suit(task, experiment)
+            for earlier, later in (("train", "collect"), ("collect", "search")):
+                if later in stages and earlier not in stages and not ledger.is_done(earlier):
+                    raise InputError(f"{self.store.url} has not finished `qtilt {earlier}`; run that, or `qtilt run`")
+            if not ledger.is_done("train"):
+                starting_agent(task, experiment.agent)
+            rows, features = experiment.collect.rows, experiment.data.features or task.feature_names
+            classes = _classes(task, experiment) or task.action_names
+            shape, folds = Shape(min(rows // 2, experiment.search.max_rows), rows // 5, len(features), len(classes)), 1
+        if "search" in stages:
+            Plan(experiment.search, experiment.finalists, shape, folds, experiment.seed).check()
+
+    def take_over(self) -> None:
+        self._lease = self._stack.enter_context(Lease(self.store, self._report))
+        self._ledger = Ledger(self.store, self.experiment)  # Again: the last driver may have just added to it.
+        self._ledger.begin()
+        self._tell("run", [f"Run {self.store.url}", *(self.task.notes if self.task else ())])
+
+    def train(self) -> None:
+        experiment = self.experiment
+        if not self._ledger.is_done("train"):
+            self._connect()
+            with self._ledger.stage("train"):
+                store = self.store.child(layout.AGENT)
+                train_agent(experiment.task, experiment.agent, store, experiment.seed, self._report_while_leased)
+
+    def collect(self) -> None:
+        experiment, store = self.experiment, self.store.child(layout.TRAJECTORIES)
+        if not self._ledger.is_done("collect"):
+            self._connect()
+            with self._ledger.stage("collect"):
+                agent = self.run.agent
+                collect(experiment.task, experiment.collect, agent, store, experiment.seed, self._report_while_leased)
+
+    def search(self) -> None:
+        experiment, data, folds = self.experiment, self._data, self._folds
+        self._ledger.check_data(data)
+        self._ledger.describe_data(data, folds[0], self.task and {"score": self.task.score})
+        sizes = f"{len(data.train):,} training, {len(data.validation):,} validation and {len(data.test):,} test rows"
+        crossed = f"; designs are compared by {len(folds)}-fold cross-validation" if data.folds else ""
+        self._tell("data", [f"{sizes}, split {data.split}{crossed}", *data.notes])
+        log = TrialLog(self.store)
+        plan = Plan(experiment.search, experiment.finalists, shape_of(folds), len(folds), experiment.seed, log.records)
+        if not plan.finished:
+            from .sweep.driver import run_sweep
+
+            cluster = self._connect()
+            with self._ledger.stage("search"):
+                run_sweep(plan, log, folds, experiment.search, experiment.seed, cluster, self._report_while_leased)
+        if all_failed(log.records):
+            raise QtiltError(f"every trial failed, the last with: {[r.error for r in log.records if r.error][-1]}")
+
+    def try_finalists(self) -> None:
+        experiment, data, shape = self.experiment, self._data, shape_of(self._folds)
+        settings, seed = experiment.finalists, experiment.seed
+        fold = final_fold(data, seed)
+        loop = ClosedLoop(self.task, data.classes, settings.networks, seed) if self.task and settings.networks else None
+        test = Rows(fold.encoder.transform(data.test.x), data.test.y)
+        finals = Finals(fold, test, data.classes, experiment.search, settings, seed, loop)
+        chosen = choose_finalists(self.run.records, experiment.search, settings, shape)
+        agent = self.run.agent if loop else None
+        with self._ledger.stage("finalists"):
+            run_finals(chosen, finals, data, shape, agent, self.store, self._connect, self._report_while_leased)
+
+    def write_report(self) -> None:
+        self.store.write(layout.REPORT, self.run.report().encode())
+
+    @cached_property
+    def _data(self) -> Dataset:
+        if self._table:
+            return self._table
+        assert self.task
+        settings = self.experiment.data.model_copy(update={"classes": _classes(self.task, self.experiment)})
+        return trajectory_data(self.run.trajectories, self.task.feature_names, settings, self.experiment.seed)
+
+    @cached_property
+    def _folds(self) -> list[Fold]:
+        return trial_folds(self._data, self.experiment.search.max_rows, self.experiment.seed)
+
+    def _connect(self) -> Cluster:
+        return self._cluster
+
+    @cached_property
+    def _cluster(self) -> Cluster:
+        from ..cluster import connect
+
+        experiment = self.experiment
+        log = Path(self.store.url if self.store.is_local else tempfile.mkdtemp(prefix="qtilt-")) / layout.LOG
+        self._tell("ray", [f"Starting Ray; its log is {log}"])
+        cluster = self._stack.enter_context(connect(experiment.address, log, experiment.cluster))
+        wants_gpu = cluster.trial_resources(wants_gpu=True)["GPU"] > 0
+        probe = _check_aer_has_the_gpu if wants_gpu and experiment.search.engine == "aer" else None
+        cluster.preflight(self.store, probe, self._report)
+        self._ledger.begin(cluster={"cpus": cluster.cpus, "gpus": cluster.gpus, "nodes": cluster.machines})
+        self._tell("ray", cluster.notes)
+        return cluster
+
+    def _report_while_leased(self, event: Progress) -> None:
+        """Stages report all the time, so this is where a driver that has lost the run stops."""
+        self._lease.check()
+        self._report(event)
+
+    def _tell(self, stage: str, notes: Collection[str]) -> None:
+        for note in notes:
+            self._report(Progress(stage, note))
+
+
+def _classes(task: Task, experiment: Experiment) -> tuple[str, ...] | None:
+    """The actions that models learn; None for all."""
+    if experiment.data.classes or experiment.imitate == "all" or task.idle_action is None:
+        return experiment.data.classes
+    return tuple(name for action, name in enumerate(task.action_names) if action != task.idle_action)
+
+
+def _check_data_settings_suit(task: Task, experiment: Experiment) -> None:
+    """Against the task, since a misspelt name must not come to light only after training."""
+    settings = experiment.data
+    if settings.test_path or settings.label:
+        raise InputError("data.label and data.test_path belong to a table of your own; give it with --data")
+    named = {"features": settings.features, "ignore": settings.ignore, "classes": settings.classes}
+    for key, names in named.items():
+        known = task.action_names if key == "classes" else task.feature_names
+        if unknown := [name for name in names or () if name not in known]:
+            raise InputError(f"data.{key} holds {unknown[0]!r}; choose from {', '.join(known)}")
+
+
+def _check_aer_has_the_gpu() -> None:
+    import torch
+
+    from ..qnn.aer_simulator import Simulator
+
+    if torch.cuda.is_available():
+        Simulator(1, "cuda")

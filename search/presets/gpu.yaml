@@ -1,0 +1,12 @@
+# A sweep on Qiskit Aer, on a cluster's GPU workers. They need qiskit-aer-gpu.
+agent:
+  transitions: 2000000
+collect:
+  rows: 120000
+  networks: 100
+search:
+  minutes: 60
+  engine: aer
+  families: [qnn, mlp]
+cluster:
+  use_gpus: always

@@ -1,0 +1,155 @@
+"""What to train next: named designs and yardsticks, then the sampler's share of each family, then the controls."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ...core import InputError
+from ..candidate import Candidate, digest
+from ..families import Shape
+from ..finals.choice import controls, named_candidates
+from ..records import Origin, TrialRecord
+from ..settings import FinalistSettings, SearchSettings
+from .sampling import Dimensions, FamilySampler
+
+
+def all_failed(records: Sequence[TrialRecord]) -> bool:
+    """Of the drawn trials, or of all if none was drawn."""
+    drawn = [record for record in records if record.origin == "sampled"]
+    return all(record.status == "failed" for record in drawn or records)
+
+
+class Proposal(NamedTuple):
+    candidate: Candidate
+    origin: Origin
+
+
+class Plan:
+    """It holds nothing that the records do not, so a new driver carries on where a dead one stopped."""
+
+    def __init__(
+        self,
+        settings: SearchSettings,
+        finalists: FinalistSettings,
+        shape: Shape,
+        folds: int,
+        seed: int,
+        records: Iterable[TrialRecord] = (),
+    ) -> None:
+        self._settings, self._finalists, self.shape, self._folds = settings, finalists, shape, folds
+        self._records: list[TrialRecord] = []
+        self._seen: set[str] = set()
+        self._running: dict[str, tuple[Proposal, float]] = {}
+        self._spent_trials, self._spent_seconds = Counter[str](), dict.fromkeys(settings.families, 0.0)
+        self._started: float | None = None
+        records = list(records)
+        self._earlier_seconds = records[-1].clock if records else 0.0
+        # With the seed of its first draws, a resumed sampler would only repeat them.
+        self._samplers = {
+            family: FamilySampler(
+                self._dimensions(family), settings.sampler, int(digest(seed, family, len(records)), 16)
+            )
+            for family in settings.families
+        }
+        # When nothing has worked the fault was the set-up's, and the failures are given another chance.
+        for record in records if not all_failed(records) else [r for r in records if r.status != "failed"]:
+            self.tell(record)
+        self._queue = [Proposal(candidate, "named") for candidate in named_candidates(settings, shape).values()]
+        for space in settings.yardsticks:
+            self._queue += [Proposal(candidate, "yardstick") for candidate in Dimensions(space, shape.features).grid()]
+        self._queue = list(
+            {p.candidate.key: p for p in self._queue[::-1] if p.candidate.key not in self._seen}.values()
+        )
+
+    def check(self) -> None:
+        """Refuse a space from which nothing can be drawn."""
+        for family in self._samplers if self._has_budget() else ():
+            sampler = FamilySampler(self._dimensions(family), "random", 0)
+            objections = (self._objection(candidate) for candidate in sampler.proposals())
+            if (first := next(objections)) and all(objections):
+                raise InputError(f"search.{family}: no design is possible; for one, {first}")
+
+    def start_clock(self) -> None:
+        self._started = self._started or time.monotonic()
+
+    @property
+    def clock(self) -> float:
+        return self._earlier_seconds + (time.monotonic() - self._started if self._started else 0)
+
+    @property
+    def finished(self) -> bool:
+        return not (self._running or self._queue or self._has_budget() or self._missing_controls())
+
+    @property
+    def share_done(self) -> float:
+        trials, seconds = self._settings.trials, self._settings.seconds
+        done = len(self._records)
+        to_draw = max(0, (trials or 0) - self._spent_trials.total())
+        by_count = 0 if trials is None else done / max(1, done + len(self._queue) + len(self._running) + to_draw)
+        return min(1.0, max(by_count, self.clock / seconds if seconds else 0))
+
+    def propose(self) -> Proposal | None:
+        """None when there is nothing to start now."""
+        proposal = self._queue.pop() if self._queue else self._sample()
+        if proposal is None and all(running.origin == "control" for running, _ in self._running.values()):
+            proposal = next((Proposal(candidate, "control") for candidate in self._missing_controls()), None)
+        if proposal:
+            self._seen.add(proposal.candidate.key)
+            self._running[proposal.candidate.key] = proposal, time.monotonic()
+        return proposal
+
+    def tell(self, record: TrialRecord) -> None:
+        key = Candidate(record.family, record.options).key
+        _, started = self._running.pop(key, (None, None))
+        self._seen.add(key)
+        self._records.append(record)
+        if record.origin == "sampled":
+            self._spent_trials[record.family] += 1
+            seconds = time.monotonic() - started if started else record.seconds
+            self._spent_seconds[record.family] = self._spent_seconds.get(record.family, 0) + seconds
+        if record.family in self._samplers and record.origin != "control":
+            self._samplers[record.family].tell(record)
+
+    def _dimensions(self, family: str) -> Dimensions:
+        return Dimensions(getattr(self._settings, family), self.shape.features)
+
+    def _has_budget(self) -> bool:
+        trials, seconds = self._settings.trials, self._settings.seconds
+        drawn = self._spent_trials.total() + sum(p.origin == "sampled" for p, _ in self._running.values())
+        return bool(self._samplers) and (trials is None or drawn < trials) and (not seconds or self.clock < seconds)
+
+    def _sample(self) -> Proposal | None:
+        while self._has_budget():
+            family = min(self._samplers, key=self._spent)
+            for candidate in self._samplers[family].proposals():
+                if candidate.key not in self._seen and not self._objection(candidate):
+                    return Proposal(candidate, "sampled")
+            del self._samplers[family]
+        return None
+
+    def _spent(self, family: str) -> float:
+        """In the budget's own unit, running trials included."""
+        starts = [at for p, at in self._running.values() if p.origin == "sampled" and p.candidate.family == family]
+        if self._settings.trials is not None:
+            return self._spent_trials[family] + len(starts)
+        typical = (self._spent_seconds[family] + 1) / (self._spent_trials[family] + 1)
+        return self._spent_seconds[family] + sum(max(typical, time.monotonic() - at) for at in starts)
+
+    def _objection(self, candidate: Candidate) -> str | None:
+        settings = self._settings
+        try:
+            effort = candidate.effort(self.shape)
+        except InputError as error:
+            return str(error)
+        if effort.bytes > settings.trial_gb * 2**30:
+            return f"{candidate.name(self.shape)} needs {effort.bytes / 2**30:.3g} GB, over search.trial_gb"
+        if (seconds := effort.seconds * self._folds) > settings.trial_seconds:
+            return f"{candidate.name(self.shape)} would take {seconds:.3g} s, over search.trial_seconds"
+        if settings.max_parameters and (candidate.count_parameters(self.shape) or 0) > settings.max_parameters:
+            return f"{candidate.name(self.shape)} is over search.max_parameters"
+        return None
+
+    def _missing_controls(self) -> list[Candidate]:
+        wanted = controls(self._records, self._settings, self._finalists, self.shape)
+        return [candidate for candidate in wanted if candidate.key not in self._seen]

@@ -1,0 +1,45 @@
+"""ASHA within each family and size band, so that a small model is never stopped for trailing a large one."""
+
+import math
+from collections.abc import Iterable
+from types import SimpleNamespace
+from typing import Any
+
+from ray.tune.experiment import Trial
+from ray.tune.schedulers import ASHAScheduler, FIFOScheduler
+
+from ..records import TrialRecord
+from .trial import RUNGS
+
+_BAND_RATIO = 3
+
+
+class BandedASHA(FIFOScheduler):
+    def __init__(self, records: Iterable[TrialRecord], prune: bool) -> None:
+        super().__init__()
+        self._prune = prune
+        self._bands: dict[tuple[str, int], ASHAScheduler] = {}
+        for record in records:
+            for percent, accuracy in record.rungs:
+                self.judge(f"earlier-{record.trial}", record.family, record.parameters or 1, percent, accuracy)
+
+    def judge(self, trial_id: str, family: str, parameters: int, percent: int, accuracy: float) -> str:
+        """Enter a trial at a rung, and say whether it goes on."""
+        band = family, int(math.log(parameters, _BAND_RATIO))
+        if band not in self._bands:
+            self._bands[band] = ASHAScheduler("percent", "accuracy", "max", 100, RUNGS[0], RUNGS[1] / RUNGS[0])
+        # ASHA needs no more of a trial than its id, and nothing of the controller.
+        trial: Any = SimpleNamespace(trial_id=trial_id)
+        self._bands[band].on_trial_add(trial, trial)
+        return self._bands[band].on_trial_result(trial, trial, {"percent": percent, "accuracy": accuracy})
+
+    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        if result["outcome/status"] != "pruned":
+            return self.CONTINUE
+        size, (percent, accuracy) = result["outcome/parameters"], result["outcome/rungs"][-1]
+        decision = self.judge(trial.trial_id, trial.config["family"], size, percent, accuracy)
+        return decision if self._prune and trial.config["origin"] == "sampled" else self.CONTINUE
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        # The inherited method walks through every trial there has been, at every step.
+        return next((trial for trial in tune_controller.get_live_trials() if trial.status == Trial.PENDING), None)
