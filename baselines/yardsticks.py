@@ -97,7 +97,8 @@ class BoostedTrees(Classifier):
         # The usual 20 rows a leaf would leave a small table with hardly a split.
         leaf_rows = int(np.clip(len(x) // 25, 1, 20))
         options: dict[str, Any] = self.get_params() | {"min_samples_leaf": leaf_rows, "early_stopping": False}
-        self.trees_: Any = HistGradientBoostingClassifier(**options).fit(x, codes)
+        self.trees_: Any = HistGradientBoostingClassifier(l2_regularization=1.0, **options).fit(x, codes)
+        self.n_iter_: int = self.trees_.n_iter_
         # scikit-learn has no public way to the trees.
         self.num_parameters_ = sum(len(tree.nodes) for trees in self.trees_._predictors for tree in trees)
 

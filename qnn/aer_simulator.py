@@ -27,7 +27,15 @@ _TENSOR_GATES = ["cx", "cz", "h", "p", "rx", "ry", "rz", "sdg"]
 @cache
 def aer_devices() -> tuple[str, ...]:
     """("cpu",), or ("cpu", "cuda") where this build of Aer can use a GPU."""
-    return ("cpu", "cuda") if "GPU" in (AerSimulator().available_devices() or ()) else ("cpu",)
+    if "GPU" not in (AerSimulator().available_devices() or ()):
+        return ("cpu",)
+    # The GPU build lists a GPU even on a machine that has none, so only a run can tell.
+    circuit = QuantumCircuit(1)
+    circuit.measure_all()
+    try:
+        return ("cpu", "cuda") if AerSimulator(device="GPU").run(circuit, shots=1).result().success else ("cpu",)
+    except RuntimeError:
+        return ("cpu",)
 
 
 def noise_model(noise: Any) -> NoiseModel:
@@ -74,7 +82,7 @@ class Simulator:
         if device == "cuda" and "cuda" not in aer_devices():
             raise InputError(
                 "device='cuda': Aer cannot use a GPU here. On a machine with an NVIDIA GPU, run "
-                "`pip uninstall -y qiskit-aer && pip install --force-reinstall --no-deps qiskit-aer-gpu`, "
+                "`pip uninstall -y qiskit-aer && pip install qiskit-aer-gpu`, "
                 "or use device='cpu'"
             )
         self.tensors = qubits > WIDEST_STATE_VECTOR and device != "cuda"

@@ -22,6 +22,8 @@ from .gates import ROTATION_AXES, Gate
 from .states import States, apply_gate, rotation_slopes, widen
 
 WIDEST_UNITARY = 10
+UNITARY_BLOCK, STACKED_BLOCK = 2**22, 2**16
+"""Amplitudes at a time. One unitary serves as many rows as fit in memory; stacked rows are fastest within the cache."""
 
 
 class StackedRoute:
@@ -31,8 +33,8 @@ class StackedRoute:
         self.design, self.simulator = design, simulator
         self._size = 2**design.num_qubits
         self._stretches = [list(run) for _, run in groupby(design.live_gates, lambda gate: gate.feature is None)]
-        # One unitary serves as many rows as fit in memory. Stacked rows are fastest while they fit in cache.
-        self._block_rows = max(1, (2**22 if design.num_qubits <= WIDEST_UNITARY else 2**16) // self._size)
+        block = UNITARY_BLOCK if design.num_qubits <= WIDEST_UNITARY else STACKED_BLOCK
+        self._block_rows = max(1, block // self._size)
         self._probes: dict[tuple[str, int | None], SaveExpectationValue] = {}
 
     def expect(self, weights: Floats, x: Floats) -> Floats:

@@ -31,7 +31,7 @@ class QNNClassifier(SavableClassifier):
     """A `Design`'s read-outs under a linear head, both trained on cross-entropy. See docs/quantum-models.md.
 
     Args:
-        encoding, ansatz, layers, filters, readout, reupload, trained_scales, entangle: The `Design`.
+        encoding, ansatz, layers, filters, readout, reupload, trained_scales, entangle, min_outputs: The `Design`.
         angle_scale: Radians for each standard deviation of a feature.
         start: "gaussian", "uniform", "identity" or "layerwise".
         optimizer: "adam", "sgd", "spsa", "cobyla" or "lbfgs".
@@ -68,6 +68,7 @@ class QNNClassifier(SavableClassifier):
         reupload: bool = False,
         trained_scales: bool = False,
         entangle: bool = True,
+        min_outputs: int = 1,
         angle_scale: float = 0.3,
         start: str = "gaussian",
         optimizer: str = "adam",
@@ -92,6 +93,7 @@ class QNNClassifier(SavableClassifier):
         self.reupload = reupload
         self.trained_scales = trained_scales
         self.entangle = entangle
+        self.min_outputs = min_outputs
         self.angle_scale = angle_scale
         self.start = start
         self.optimizer = optimizer
@@ -110,6 +112,7 @@ class QNNClassifier(SavableClassifier):
 
     def design_for(self, features: int, classes: int) -> Design:
         """The circuit that `fit` would train on such a table."""
+        require_count("min_outputs", self.min_outputs)
         return Design(
             features,
             encoding=self.encoding,
@@ -120,7 +123,7 @@ class QNNClassifier(SavableClassifier):
             reupload=self.reupload,
             trained_scales=self.trained_scales,
             entangle=self.entangle,
-            min_outputs=classes - 1,
+            min_outputs=max(self.min_outputs, classes - 1),
         )
 
     def count_parameters(self, features: int, classes: int) -> int:
@@ -176,7 +179,7 @@ class QNNClassifier(SavableClassifier):
         self.weights_, self.coef_, self.intercept_ = best.weights, best.coef, best.intercept
         self.restarts_ = [restart.record() for restart in trainer.restarts]
         self.steps_, self.evaluations_ = trainer.steps, objective.evaluations
-        self.device_, self.route_ = objective.forward.device, objective.forward.route
+        self.device_, self.route_ = objective.forward.device, objective.route
         self.num_parameters_ = self.count_parameters(x.shape[1], len(self.classes_))
 
     def _angles(self, x: Floats) -> Floats:

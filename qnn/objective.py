@@ -62,6 +62,7 @@ class Objective:
         angles, codes = training
         self.design = design
         self.forward = bind(angles)
+        self.route = self.forward.route
         self.evaluations = 0
         self._validation = validation and (bind(validation[0]), validation[1])
         self._logits = count_logits(codes.max() + 1)
@@ -75,6 +76,8 @@ class Objective:
         self._rows = next(self._batches)
 
     def next_batch(self) -> None:
+        # An engine may choose its route call by call, and the one to record is a step's, not a snapshot's.
+        self.route = self.forward.route
         self._rows = next(self._batches)
 
     def start_at(self, weights: Floats) -> Floats:

@@ -66,7 +66,7 @@ class Adam(Optimizer):
 
 
 class Sgd(Optimizer):
-    default_rate = 0.1
+    default_rate = 0.5
 
     def run(self, landscape: Landscape) -> None:
         x, velocity = torch.from_numpy(self.x), self.moments[0]

@@ -52,9 +52,14 @@ class Restart:
     first_gradient_norm: float | None = None
     best: Snapshot | None = None
 
-    def rank(self) -> tuple[float, float]:
-        """Lower is better. Of restarts dropped unscored, the one on the steepest slope is best."""
-        return self.best.score if self.best else math.inf, -(self.first_gradient_norm or 0)
+    @property
+    def score(self) -> float:
+        return self.best.score if self.best else math.inf
+
+    @property
+    def promise(self) -> tuple[float, float]:
+        """Lower is better. Scores say nothing on a plateau, so there the steepest slope comes first."""
+        return math.inf if self.fate == "vanishing gradient" else self.score, -(self.first_gradient_norm or 0)
 
     def record(self) -> dict[str, Any]:
         return {
@@ -89,7 +94,7 @@ class Trainer:
             self._train_managed()
         else:
             self._train_blind()
-        winner = min(self.restarts, key=Restart.rank)
+        winner = self._leader()
         winner.fate = "kept"
         return winner.best or self.objective.snapshot(winner.point)
 
@@ -107,7 +112,7 @@ class Trainer:
             not self._reached(AUDITIONS - audition / 2) and len(self.restarts) < DRAWS_PER_RESTART * self.plan.restarts
         ):
             self._audition(self._draw(), audition)
-        for restart in sorted(self.restarts, key=Restart.rank):
+        for restart in sorted(self.restarts, key=lambda restart: restart.promise):
             if not self._reached(1) and restart.fate != "converged":
                 restart.fate = "outscored"
                 self._advance(restart, 1)
@@ -127,6 +132,9 @@ class Trainer:
         weights = draw_start(self.objective.design, self.plan.start, self.rng)
         self.restarts.append(Restart(len(self.restarts), self.objective.start_at(weights)))
         return self.restarts[-1]
+
+    def _leader(self) -> Restart:
+        return min(self.restarts, key=lambda restart: restart.score)
 
     def _reached(self, fraction: float) -> bool:
         return self.fraction >= fraction - _ROUNDING
@@ -170,7 +178,7 @@ class Trainer:
     def _score(self) -> Snapshot:
         restart = self._restart
         self._scored = self._scored or self.objective.snapshot(restart.point)
-        if restart.best is None or self._scored.score < restart.best.score:
+        if self._scored.score < restart.score:
             restart.best = self._scored
         return self._scored
 
@@ -207,7 +215,7 @@ class Trainer:
         accuracy = None
         if int(self.fraction * 10 + _ROUNDING) > int(before * 10 + _ROUNDING):
             self._score()
-            leader = min(self.restarts, key=Restart.rank).best
+            leader = self._leader().best
             accuracy = leader.validation_accuracy if leader else None
         if self.callback:
             self.callback(TrainingStep(self.fraction, loss, restart.number, self._gradient_norm, accuracy))

@@ -1,0 +1,165 @@
+"""One contract for every model family, classical ones included."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from qtilt.baselines import BoostedTrees, LogisticClassifier, MLPClassifier, RbfSVC
+from qtilt.core import InputError, dump_state, load_state
+from qtilt.qnn import QSVC, QNNClassifier
+from sklearn.base import clone
+from sklearn.datasets import load_iris
+from sklearn.metrics import log_loss
+from sklearn.utils.estimator_checks import check_estimator
+
+STEPPING = [QNNClassifier(layers=2, steps=60, random_state=0), MLPClassifier((16,), steps=200, random_state=0)]
+SAVABLE = [*STEPPING, QSVC(), LogisticClassifier()]
+FAMILIES = [*SAVABLE, RbfSVC(), BoostedTrees(max_iter=20)]
+
+
+def each(models):
+    return pytest.mark.parametrize("model", models, ids=lambda model: type(model).__name__)
+
+
+def flowers(classes=3):
+    """Train and test rows with named columns on wild scales, a constant column, and text labels."""
+    iris = load_iris()
+    x = pd.DataFrame(iris.data * [1e6, 1e-4, 1, 300] + [0, 0, -5e4, 7], columns=iris.feature_names).assign(flat=3.0)
+    x, y = x[-50 * classes :], iris.target_names[iris.target][-50 * classes :]
+    return x[::2], y[::2], x[1::2], y[1::2]
+
+
+@each(
+    [
+        QNNClassifier(layers=1, ansatz=19, steps=20, learning_rate=0.2),
+        MLPClassifier((8,), steps=40, learning_rate=0.1),
+        *(QSVC(), LogisticClassifier(), RbfSVC(), BoostedTrees(max_iter=5, learning_rate=0.5)),
+    ]
+)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+def test_passes_scikit_learns_checks(model):
+    assert sum(check["status"] == "passed" for check in check_estimator(model)) > 40
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@each(FAMILIES)
+def test_defaults_learn_unscaled_data_with_text_labels(model, classes):
+    x, y, x_test, y_test = flowers(classes)
+    default = type(model)()
+    default.set_params(**{key: 0 for key in default.get_params() if key == "random_state"}).fit(x, y)
+    assert default.score(x_test, y_test) >= 0.88
+    assert log_loss(y_test, default.predict_proba(x_test)) < 0.6 * np.log(classes)
+
+
+@each(FAMILIES)
+def test_one_seed_repeats_exactly(model):
+    x, y, x_test, y_test = flowers()
+    first, second = (clone(model).fit(x, y, validation=(x_test, y_test), callback=lambda step: None) for _ in "ab")
+    assert np.array_equal(first.predict_proba(x_test), second.predict_proba(x_test))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@each(SAVABLE)
+def test_round_trips_as_json_and_arrays(model, classes):
+    x, y, x_test, _ = flowers(classes)
+    fitted = clone(model).fit(x, y)
+    loaded = type(model).from_state(load_state(dump_state(fitted.to_state())))
+    assert np.array_equal(loaded.predict_proba(x_test), fitted.predict_proba(x_test))
+    assert list(loaded.predict(x_test)) == list(fitted.predict(x_test))
+    assert loaded.num_parameters_ == fitted.num_parameters_
+    with pytest.raises(ValueError, match="feature names"):
+        loaded.predict(x_test[x_test.columns[::-1]])
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@each([*STEPPING, LogisticClassifier()])
+def test_size_is_known_before_fitting(model, classes):
+    x, y, _, _ = flowers(classes)
+    assert model.count_parameters(5, classes) == clone(model).fit(x, y).num_parameters_
+
+
+@each(STEPPING)
+def test_callback_sees_every_step_and_the_accuracy_of_the_kept_model(model):
+    x, y, x_test, y_test = flowers()
+    steps = []
+    fitted = clone(model).fit(x, y, validation=(x_test, y_test), callback=steps.append)
+    assert [step.fraction for step in steps] == pytest.approx(np.arange(1, model.steps + 1) / model.steps)
+    scored = [step for step in steps if step.validation_accuracy is not None]
+    assert [step.fraction for step in scored] == pytest.approx(np.arange(1, 11) / 10)
+    assert scored[-1].validation_accuracy == fitted.score(x_test, y_test)
+    assert steps[-1].loss < steps[0].loss / 2
+    assert all(step.gradient_norm > 0 for step in steps)
+
+
+@each(STEPPING)
+def test_validation_rows_choose_the_weights(model):
+    x, y, _, _ = flowers(2)
+    opposite = np.where(y == y[0], y[-1], y[0])
+    misled, plain = clone(model).fit(x, y, validation=(x, opposite)), clone(model).fit(x, y)
+    assert log_loss(opposite, misled.predict_proba(x)) < log_loss(opposite, plain.predict_proba(x))
+
+
+@each(STEPPING)
+def test_a_callback_can_abandon_the_fit(model):
+    def give_up(step):
+        raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        clone(model).fit(*flowers()[:2], callback=give_up)
+
+
+@each(FAMILIES)
+def test_bad_labels_are_refused(model):
+    x, y, _, _ = flowers(2)
+    with pytest.raises(InputError, match="only one class, 'versicolor'"):
+        clone(model).fit(x[:10], y[:10])
+    with pytest.raises(InputError, match="'rose' is in no training row"):
+        clone(model).fit(x, y, validation=(x[:1], ["rose"]))
+
+
+@each([*STEPPING, QSVC()])
+def test_cuda_is_used_or_refused(model):
+    x, y, x_test, y_test = flowers()
+    on_gpu = clone(model).set_params(device="cuda")
+    if torch.cuda.is_available():
+        assert on_gpu.fit(x, y).device_ == "cuda"
+        assert on_gpu.score(x_test, y_test) > 0.8
+    else:
+        with pytest.raises(InputError, match="device='cuda'"):
+            on_gpu.fit(x, y)
+
+
+@pytest.mark.parametrize(
+    ("family", "option", "value"),
+    [
+        (QNNClassifier, "optimizer", "newton"),
+        (QNNClassifier, "start", "zero"),
+        (QNNClassifier, "steps", 0),
+        (QNNClassifier, "steps", None),
+        (QNNClassifier, "angle_scale", float("nan")),
+        (QNNClassifier, "max_seconds", -1),
+        (QNNClassifier, "restarts", 1.5),
+        (QNNClassifier, "ansatz", 20),
+        (QNNClassifier, "engine", "cirq"),
+        (QSVC, "feature_map", "pauli"),
+        (QSVC, "scale", 0),
+        (QSVC, "shots", 0),
+        (MLPClassifier, "hidden", 100),
+        (MLPClassifier, "device", "tpu"),
+        (LogisticClassifier, "C", 0),
+        (RbfSVC, "gamma", "wide"),
+        (BoostedTrees, "max_leaf_nodes", 1),
+    ],
+)
+def test_a_bad_option_is_named_with_its_value(family, option, value):
+    with pytest.raises(InputError, match=f"{option}={value!r}"):
+        family(**{option: value}).fit(*flowers()[:2])
+
+
+@each([QSVC(max_rows=30), RbfSVC(max_rows=30)])
+def test_kernel_models_subsample_without_losing_a_rare_class(model):
+    x = np.random.default_rng(0).normal(size=(1000, 2))
+    y = np.where(np.arange(1000) == 500, 2, x[:, 0] > 0)
+    assert model.fit(x, y).rows_used_ == 30
+    assert model.predict_proba(x).shape == (1000, 3)
+    assert model.score(x, y) > 0.85
