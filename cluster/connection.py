@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 import ray
 from ray._private import ray_constants, services
 from ray._private.accelerators import get_accelerator_manager_for_resource
+from ray._private.authentication_test_utils import reset_auth_token_state
 from ray._private.worker import global_worker
 from ray.exceptions import AuthenticationError
 
@@ -56,6 +57,13 @@ def connect(
         node = global_worker.node
         private = node is not None and (node.head or _EMBEDDED_LABEL in ray.get_runtime_context().get_node_labels())
         yield Cluster(settings, shared=not private, notes=notes)
+
+
+def token_error(address: str) -> QtiltError:
+    """The error for a missing or wrong token. Ray forgets the one it read, so that a notebook can mend it and retry."""
+    if not ray.is_initialized():
+        reset_auth_token_state()
+    return QtiltError(f"this machine's Ray token is missing, or is not the one for {address}; {TOKEN_ADVICE}")
 
 
 def _check_live_address(address: str | None) -> None:
@@ -108,7 +116,7 @@ def _joined(address: str, log: int) -> Iterator[None]:
             with native_errors_to(log):
                 stack.enter_context(_driver(resolved, runtime_env=runtime_env))
         except AuthenticationError as error:
-            raise QtiltError(f"the Ray cluster at {resolved} needs its token; {TOKEN_ADVICE}") from error
+            raise token_error(resolved) from error
         except (ConnectionError, RuntimeError) as error:
             reason = " ".join(str(error.__cause__ or error).split())
             raise QtiltError(

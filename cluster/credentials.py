@@ -3,11 +3,11 @@
 import os
 import re
 
-TOKEN_ADVICE = "put the cluster's token in ~/.ray/auth_token, or in RAY_AUTH_TOKEN"
+TOKEN_ADVICE = "put the cluster's token in ~/.ray/auth_token or RAY_AUTH_TOKEN"
 
 _SECRET_VARIABLES = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "RAY_AUTH_TOKEN")
 _SHORTEST_SECRET = 8  # Shorter values are placeholders such as "test", which also occur in ordinary text.
-_PASSWORD_IN_URL = re.compile(r"(?<=//)[^/\s:@]+:[^\s@]+(?=@)")
+_PASSWORD_IN_URL = re.compile(r"""(?<=//)[^/\s:@"']+:(?!\d+/)[^\s@"']+(?=@)""")  # Not host:port/path@...
 _SIGNATURE_IN_URL = re.compile(r"(?i)(?:(?<=X-Amz-Signature=)|(?<=X-Amz-Security-Token=))[^&\s]+")
 
 

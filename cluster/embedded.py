@@ -80,7 +80,7 @@ class LoopbackNode(Node):
         if not include_dashboard:
             return
         # It does not ask if this file is in its home. No other process gets that home, so ~/.aws still works.
-        home = Path(self.temp_dir)
+        home = Path(self.get_session_dir_path())
         (home / "ray_bootstrap_config.yaml").write_text("{}")
         with environment({"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}):
             super().start_api_server(include_dashboard=True, **options)

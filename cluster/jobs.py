@@ -18,7 +18,8 @@ from ray.job_submission import JobSubmissionClient
 
 from ..core import InputError, QtiltError
 from ..storage import check_run_name
-from .credentials import TOKEN_ADVICE, redact
+from .connection import token_error
+from .credentials import redact
 from .embedded import environment
 from .logs import ray_output_to
 from .shipping import JOB_MARK, staged_package
@@ -179,7 +180,7 @@ def job_server(url: str) -> Iterator[JobSubmissionClient]:
                     raise ConnectionError from error
             yield client
     except AuthenticationError:
-        raise QtiltError(f"the Ray cluster at {url} did not accept this machine's token; {TOKEN_ADVICE}") from None
+        raise token_error(url) from None
     except (ConnectionError, requests.RequestException):
         raise QtiltError(
             f"no Ray dashboard answers at {url}; check the host, the port (usually 8265) and any tunnel"

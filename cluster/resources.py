@@ -20,6 +20,7 @@ Resources = dict[str, float]
 _ASSUMED_GPU_BYTES = 16 * 2**30
 _CUDA_CONTEXT_BYTES = 2**29  # What each process takes before its first tensor.
 _HEADROOM = 1.5  # For the allocator's fragmentation and the estimate's error.
+_UNBOUNDED = 2**31 - 1  # KubeRay's default for a group's size.
 _GPU_SHARES = (0.125, 0.25, 0.5, 1.0)  # Powers of two pack without gaps; more than eight only queue for the GPU.
 
 
@@ -132,7 +133,7 @@ def _autoscaler_node_types() -> list[tuple[Resources, int]]:
     """Each kind of node that an autoscaler may add, with the most that it may run. Unbounded kinds count once."""
     config = ray_state.get_cluster_config()
     groups = config.node_group_configs if config else []
-    return [(dict(group.resources), group.max_count if group.max_count >= 0 else 1) for group in groups]
+    return [(dict(group.resources), group.max_count if 0 <= group.max_count < _UNBOUNDED else 1) for group in groups]
 
 
 def _fits(request: Resources, node: Resources) -> int:

@@ -12,17 +12,17 @@ class ClusterSettings(Section):
 
     use_gpus: Literal["auto", "always", "never"] = "auto"
     """`auto` uses GPUs where the cluster has them now; `always` waits for one and fails without."""
-    gpu_memory_gb: float | None = Field(None, gt=0, le=4096)
+    gpu_memory_gb: float | None = Field(default=None, gt=0, le=4096)
     """Memory of one GPU, for sharing it among trials. Unset: the smallest that the preflight finds, else 16."""
-    cpus_per_trial: int = Field(1, ge=1, le=1024)
+    cpus_per_trial: int = Field(default=1, ge=1, le=1024)
     """CPUs, and so threads, that each trial holds."""
-    max_share: float = Field(0.5, gt=0, le=1)
+    max_share: float = Field(default=0.5, gt=0, le=1)
     """Share of a joined cluster that a run may take. An embedded Ray is used whole."""
-    max_concurrent: int | None = Field(None, ge=1, le=100_000)
+    max_concurrent: int | None = Field(default=None, ge=1, le=100_000)
     """Trials at once. Set, it replaces `max_share`."""
-    wait_seconds: float = Field(600, ge=0, le=86_400)
+    wait_seconds: float = Field(default=600, ge=0, le=86_400)
     """How long to wait for the autoscaler to add a node that fits a trial."""
-    local_cpus: int | None = Field(None, ge=1, le=4096)
+    local_cpus: int | None = Field(default=None, ge=1, le=4096)
     """CPUs of an embedded Ray. Unset: all that this process may use."""
     dashboard: bool = False
     """Serve Ray's dashboard on loopback from an embedded Ray. It slows the start by a few seconds."""

@@ -1,5 +1,5 @@
 # A Ray cluster for KubeRay 1.6 or later: a head, and up to four GPU workers that exist only while there is work.
-# Checked against KubeRay's schema, never applied by us. Fill in REPLACE_IMAGE, built from qtilt's Dockerfile, then:
+# Checked offline, never applied by us. Fill in REPLACE_IMAGE, built from qtilt's Dockerfile, then:
 #
 #   kubectl create secret generic qtilt-s3 --from-env-file=s3.env     # AWS_ACCESS_KEY_ID=... and so on
 #   kubectl apply -f kuberay.yaml

@@ -18,7 +18,7 @@ import psutil
 import pytest
 
 DRIVER = """
-import json, logging, os, signal, subprocess, sys, warnings
+import json, logging, os, signal, sys, warnings
 import ray
 from qtilt.cluster import ClusterSettings, connect
 
@@ -38,7 +38,8 @@ with connect(None, "ray.log", ClusterSettings(local_cpus=1, dashboard="dashboard
     warnings.warn("warning chatter")
     actor = Busy.remote()
     homes = [os.path.expanduser("~"), ray.get(actor.start.remote())]
-    print(json.dumps({"homes": homes, "notes": cluster.notes, "gcs": ray.get_runtime_context().gcs_address}), flush=True)
+    gcs = ray.get_runtime_context().gcs_address
+    print(json.dumps({"homes": homes, "notes": cluster.notes, "gcs": gcs}), flush=True)
     if input() == "fail":
         raise RuntimeError("the run failed")
 assert dict(os.environ) == before and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
@@ -54,6 +55,8 @@ def driver(folder, *options, wrapper=()):
         "HOME": str(folder / "home"),
         "PYTHONUSERBASE": site.getuserbase(),
         "AWS_SECRET_ACCESS_KEY": "a-made-up-secret",
+        "TF_CPP_MIN_LOG_LEVEL": "3",  # Importing RLlib sets these two.
+        "PYGAME_HIDE_SUPPORT_PROMPT": "hide",
         "RAY_AUTH_MODE": "disabled",  # Left over from some other cluster; it must not open this one.
     }
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

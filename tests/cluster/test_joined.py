@@ -13,6 +13,8 @@ import requests
 from qtilt.cluster import ClusterSettings, Job, connect, diagnose, jobs, list_jobs, submit_job, worker_device
 from qtilt.core import InputError, QtiltError
 from qtilt.storage import open_store
+from ray.util import placement_group
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 from support.s3_server import SECRET_KEY
 
 GIB = 2**30
@@ -75,8 +77,9 @@ def test_a_gpu_node_is_awaited_shared_and_never_used_as_a_cpu(three_nodes, s3_ur
             assert "No node has 1 CPU + 0.125 GPU" in events[0].message
             assert cluster.max_concurrent(small) == 3
             assert cluster.max_concurrent(cluster.trial_resources(wants_gpu=True, gpu_bytes=4 * GIB)) == 2
+            group = PlacementGroupSchedulingStrategy(placement_group([small]))  # As Tune places its trials.
             with pytest.raises(QtiltError, match="holds a GPU, but torch"):
-                ray.get(ray.remote(num_gpus=small["GPU"])(worker_device).remote())
+                ray.get(ray.remote(num_gpus=small["GPU"], scheduling_strategy=group)(worker_device).remote())
             with pytest.raises(QtiltError, match="offers GPUs, but torch"):
                 cluster.preflight(open_store(s3_url))
         finally:
@@ -189,6 +192,7 @@ with connect():
 
 def test_a_wrong_token_or_port_is_one_line(three_nodes):
     script = f"""
+import os
 from qtilt.cluster import connect, list_jobs
 from qtilt.core import QtiltError
 for attempt in (lambda: list_jobs("{three_nodes.dashboard}"), lambda: connect("{three_nodes.address}").__enter__()):
@@ -196,10 +200,12 @@ for attempt in (lambda: list_jobs("{three_nodes.dashboard}"), lambda: connect("{
         attempt()
     except QtiltError as error:
         print(error)
+del os.environ["RAY_AUTH_TOKEN"]  # Mended in the same process, as in a notebook.
+list_jobs("{three_nodes.dashboard}")
 """
     environment = {**os.environ, "RAY_AUTH_TOKEN": "not-this-clusters-token"}
     result = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, timeout=90)
-    assert [("token" in line, "~/.ray/auth_token" in line) for line in result.stdout.splitlines()] == [(True, True)] * 2
+    assert ["~/.ray/auth_token" in line for line in result.stdout.splitlines()] == [True, True]
     assert result.stderr == ""
 
     with pytest.raises(QtiltError, match="no Ray dashboard answers"):
