@@ -59,8 +59,8 @@ class AgentSettings(Section):
     """Parallel env runners, one CPU each. Unset: one per CPU of the cluster, up to 4."""
     hidden: tuple[Annotated[int, Field(ge=1, le=4096)], ...] = Field((64, 64), min_length=1, max_length=8)
     """Widths of the hidden layers."""
-    learning_rate: float = Field(0.006, gt=0, le=1)
-    """Adam's first learning rate (a quarter of it with `start_from`). It falls fifty-fold as the budget is spent."""
+    learning_rate: float | None = Field(None, gt=0, le=1)
+    """Adam's first learning rate, which then falls fifty-fold. Unset: the task's own, or a quarter with `start_from`."""
     discount: float | None = Field(None, ge=0, lt=1)
     """Weight of the next step's value. Unset: the task's own."""
     batch_size: int = Field(512, ge=2, le=65_536)

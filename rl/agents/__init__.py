@@ -2,6 +2,7 @@
 
 from .agent import Agent
 from .checkpoint import read_learning_curve
+from .tabular import TabularQ, train_tabular
 from .training import starting_agent, train_agent
 
-__all__ = ["Agent", "read_learning_curve", "starting_agent", "train_agent"]
+__all__ = ["Agent", "TabularQ", "read_learning_curve", "starting_agent", "train_agent", "train_tabular"]

@@ -13,7 +13,6 @@ from ...storage import Store
 
 AGENT_KEY = "agent.npz"
 FORMAT = 1
-_CLIP = 6.0
 
 Layers = list[np.ndarray]
 """A SiLU network as weight (inputs, outputs), bias, weight, bias..."""
@@ -54,7 +53,8 @@ class Agent:
         return sum(array.size for array in self.actor)
 
     def standardise(self, observations: np.ndarray) -> np.ndarray:
-        return np.clip((observations - self.mean) / self.scale, -_CLIP, _CLIP)
+        """Z-scores, growing only logarithmically beyond about two, so that states unlike the first ones stay tame."""
+        return 2 * np.arcsinh((observations - self.mean) / (2 * self.scale))
 
     def scores(self, observations: np.ndarray | pd.DataFrame) -> np.ndarray:
         """(rows, features) to (rows, actions). A DataFrame's columns are matched by name."""

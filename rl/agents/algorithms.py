@@ -62,7 +62,9 @@ class SharedPolicyAlgorithm(SelfSyncingAlgorithm):
         settings, checkpoint = self.job.settings, self.checkpoint
         start, seconds_before = time.monotonic(), checkpoint.seconds
         until = min(1.0, self.spent + 1 / _CURVE_POINTS)
-        first_rate = settings.learning_rate * (_FINE_TUNING_RATE if settings.start_from else 1)
+        first_rate = settings.learning_rate or self.job.task.learning_rate * (
+            _FINE_TUNING_RATE if settings.start_from else 1
+        )
         while self.spent < until and time.monotonic() - start < _SECONDS_PER_POINT:
             rate = first_rate * (_LAST_RATE + (1 - _LAST_RATE) * (1 + math.cos(math.pi * self.spent)) / 2)
             self.learner.set_learning_rate(rate)

@@ -8,7 +8,6 @@ from torch.nn import functional
 
 from ..tasks.lanes import Transitions
 
-_TRACE_DECAY = 0.5
 _CRITIC_WEIGHT = 0.5
 
 Tensors = Sequence[torch.Tensor]
@@ -45,9 +44,10 @@ def double_q_loss(weights: Tensors, target: Tensors, batch: dict[str, torch.Tens
 
 def advantages(rollout: Transitions, values: np.ndarray, next_values: np.ndarray, discount: float) -> np.ndarray:
     """Generalised advantage estimates, (steps, lanes) (Schulman et al., 2016). A time limit is no terminal state."""
+    trace_decay = discount  # a far horizon leans on the critic least, as its critic is the slowest to learn
     estimates = rollout.rewards + discount * next_values * ~rollout.terminated - values
     for step in reversed(range(len(estimates) - 1)):
-        estimates[step] += discount * _TRACE_DECAY * estimates[step + 1] * ~rollout.done[step]
+        estimates[step] += discount * trace_decay * estimates[step + 1] * ~rollout.done[step]
     return estimates
 
 

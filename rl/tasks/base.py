@@ -39,7 +39,8 @@ class Task(ABC):
     """The column of `evaluate` that ranks policies; higher is better."""
     idle_action: int | None = None
     """The action that means "do nothing", if there is one."""
-    discount = 0.99
+    discount, learning_rate = 0.99, 0.002
+    """What suits the task, where `AgentSettings` leaves them unset."""
     notes: tuple[str, ...] = ()
     """What was assumed, for the user to know."""
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..settings import BitrateSettings, TaskSettings
 from .base import Policy, Split, Task
-from .traces import read_traces, split_traces
+from .traces import read_traces, split_traces, stretch_of
 
 LEVELS = np.array([5.0, 6, 7, 8, 9, 10, 11, 12, 15, 20])
 """Mbit/s."""
@@ -18,7 +18,7 @@ _BACKGROUND_NOISE, _VIDEO_NOISE = 0.10, 0.05
 _CHUNKS, _HISTORY, _FIRST_LEVEL = 48, 8, 1
 _SCALED_MEDIAN = 15.0
 FEATURES = ("bitrate", *(f"{kind}_{age}" for kind in ("free", "loss") for age in range(1, _HISTORY + 1)))
-"""The last bitrate, then free capacity (as a share of 20 Mbit/s) and loss rate, 1 to 8 chunks ago."""
+"""The last bitrate, then free capacity (as a share of 20 Mbit/s, 1 at most) and loss rate, 1 to 8 chunks ago."""
 _FREE, _LOSS = FEATURES.index("free_1"), FEATURES.index("loss_1")
 
 
@@ -26,11 +26,14 @@ class BitrateEnv(gym.Env[np.ndarray, int]):
     """A link shared with cycling background traffic, or one whose capacity follows `traces` (Mbit/s each second)."""
 
     def __init__(
-        self, settings: BitrateSettings | None = None, traces: Sequence[np.ndarray] = (), chunks: int = _CHUNKS
+        self,
+        settings: BitrateSettings | None = None,
+        traces: Sequence[np.ndarray] = (),
+        chunks: int = _CHUNKS,
+        varied: bool = False,
     ) -> None:
-        self._settings, self._traces, self._chunks = settings or BitrateSettings(), traces, chunks
-        most_free = max([LINK, *(trace.max() for trace in traces)]) / LINK
-        high = np.array([LEVELS[-1], *[most_free] * _HISTORY, *[1] * _HISTORY], np.float32)
+        self._settings, self._traces, self._chunks, self._varied = settings or BitrateSettings(), traces, chunks, varied
+        high = np.array([LEVELS[-1], *[1] * (2 * _HISTORY)], np.float32)
         self.observation_space = gym.spaces.Box(np.zeros_like(high), high)
         self.action_space: gym.Space[Any] = gym.spaces.Discrete(len(LEVELS))
 
@@ -40,12 +43,13 @@ class BitrateEnv(gym.Env[np.ndarray, int]):
         super().reset(seed=seed)
         # The link's whole episode is drawn here, so that every policy meets the same one.
         rng, count = self.np_random, self._chunks + 1
-        cycle = self._traces[rng.integers(len(self._traces))] if self._traces else _BACKGROUND
-        course = np.take(cycle, rng.integers(len(cycle)) + np.arange(count), mode="wrap")
         if self._traces:
-            capacity, background = course, np.zeros(count)
+            capacity = stretch_of(self._traces[rng.integers(len(self._traces))], count, rng, self._varied)
+            background = np.zeros(count)
         else:
-            capacity, background = np.full(count, LINK), course * rng.normal(1, _BACKGROUND_NOISE, count)
+            capacity = np.full(count, LINK)
+            cycle = np.take(_BACKGROUND, rng.integers(len(_BACKGROUND)) + np.arange(count), mode="wrap")
+            background = cycle * rng.normal(1, _BACKGROUND_NOISE, count)
         self._link = np.column_stack([capacity, background, rng.normal(1, _VIDEO_NOISE, count)]).tolist()
         self._chunk, self._level = 0, _FIRST_LEVEL
         self._state = np.zeros(len(FEATURES), np.float32)
@@ -56,16 +60,22 @@ class BitrateEnv(gym.Env[np.ndarray, int]):
         jump = abs(action - self._level)
         self._chunk += 1
         loss = self._send(action)
-        reward = LEVELS[action] - self._settings.loss_penalty * loss - self._settings.jump_penalty * jump
-        return self._state, float(reward), False, self._chunk == self._chunks, {}
+        reward = float(LEVELS[action]) - self._settings.loss_penalty * loss - self._settings.jump_penalty * jump
+        # No choice avoids the loss at the lowest level, and in an outage it would drown all that a choice does change.
+        unavoidable = self._settings.loss_penalty * self._outcome(0)[1]
+        return self._state, reward, False, self._chunk == self._chunks, {"agent_rewards": reward + unavoidable}
 
-    def _send(self, level: int) -> float:
+    def _outcome(self, level: int) -> tuple[float, float]:
+        """Free capacity and loss rate, were this chunk sent at that level."""
         capacity, background, video_noise = self._link[self._chunk]
         offered = float(LEVELS[level]) * video_noise + background
-        loss = max(0.0, offered - capacity) / offered
+        return min(max(0.0, capacity - offered) / LINK, 1.0), max(0.0, offered - capacity) / offered
+
+    def _send(self, level: int) -> float:
+        free, loss = self._outcome(level)
         state = np.empty_like(self._state)
         state[1:] = self._state[:-1]
-        state[0], state[_FREE], state[_LOSS] = LEVELS[level], max(0.0, capacity - offered) / LINK, loss
+        state[0], state[_FREE], state[_LOSS] = LEVELS[level], free, loss
         self._state, self._level = state, level
         return loss
 
@@ -81,7 +91,7 @@ def rate_following(margin: float) -> Policy:
 
 
 class BitrateTask(Task):
-    discount = 0.5
+    discount, learning_rate = 0.1, 0.006
 
     def __init__(self, settings: TaskSettings) -> None:
         super().__init__(settings, FEATURES, [f"{level:g} Mbit/s" for level in LEVELS], _CHUNKS)
@@ -102,7 +112,8 @@ class BitrateTask(Task):
         self.notes += (f"traces held out for the test: {', '.join(splits['test'])}",)
 
     def make_env(self, split: Split = "train") -> BitrateEnv:
-        return BitrateEnv(self.settings.bitrate, self._traces.get(split, ()), self.episode_steps)
+        traces = self._traces.get(split, ())
+        return BitrateEnv(self.settings.bitrate, traces, self.episode_steps, varied=split in ("train", "collect"))
 
     def yardsticks(self) -> dict[str, list[Policy]]:
         return {

@@ -28,7 +28,7 @@ class Transitions(NamedTuple):
 
 class Lanes:
     """A `Discrete` environment is one lane. A `MultiDiscrete` one is a lane per agent, all sharing one policy:
-    it observes a row for each, and `info["agent_rewards"]` may give each its own reward.
+    it observes a row for each. Agents learn from `info["agent_rewards"]` where there is one, else from the reward.
     """
 
     def __init__(self, envs: Sequence[gym.Env[Any, Any]], columns: np.ndarray | slice) -> None:
@@ -39,6 +39,7 @@ class Lanes:
         self.agents = len(space.nvec) if isinstance(space, gym.spaces.MultiDiscrete) else 1
         features = gym.spaces.flatdim(envs[0].observation_space) // self.agents
         self._observed = np.zeros((len(envs), self.agents, features), np.float32)
+        self._returns = np.zeros(len(envs))
 
     @property
     def observations(self) -> np.ndarray:
@@ -49,7 +50,7 @@ class Lanes:
         return np.array(chosen, order="C")
 
     def reset(self, env: int, seed: int | None = None) -> None:
-        self._observed[env] = self.envs[env].reset(seed=seed)[0]
+        self._observed[env], self._returns[env] = self.envs[env].reset(seed=seed)[0], 0
 
     def step(self, actions: np.ndarray, running: np.ndarray | None = None) -> Transitions:
         """Step every environment, or those marked `running`. One that is done then waits for `reset`."""
@@ -61,26 +62,26 @@ class Lanes:
             action = by_env[i] if self._many_agents else int(by_env[i, 0])
             self._observed[i], reward, terminated[i], truncated[i], info = self.envs[i].step(action)
             rewards[i] = info.get("agent_rewards", reward)
+            self._returns[i] += float(reward)
         if not np.isfinite(rewards).all():
             raise InputError("task: the environment gave a reward of nan or infinity; make its rewards finite")
         done = terminated | truncated
         return Transitions(before, actions, rewards.ravel(), self.observations, terminated.ravel(), done.ravel())
 
     def play(self, policy: Callable[[np.ndarray], np.ndarray], seeds: Sequence[int], choices: int) -> pd.DataFrame:
-        """One episode in each environment: its `reward` (summed over steps, averaged over agents) and `steps`."""
+        """One episode in each environment: its total `reward` and its `steps`."""
         for env, seed in enumerate(seeds):
             self.reset(env, seed)
         running = np.ones(len(self.envs), bool)
-        reward, steps = np.zeros(len(running)), np.zeros(len(running), int)
+        steps = np.zeros(len(running), int)
         while running.any():
             actions = np.asarray(policy(self.observations))
             if actions.shape != (len(running) * self.agents,) or not np.isin(actions, range(choices)).all():
                 raise InputError(f"a policy returned {actions.ravel()[:3]}: return an index below {choices} per row")
             step = self.step(actions.astype(np.int64), running)
-            reward += step.rewards.reshape(-1, self.agents).mean(axis=1)
             steps += running
             running &= ~step.done[:: self.agents]
-        return pd.DataFrame({"reward": reward, "steps": steps})
+        return pd.DataFrame({"reward": self._returns.copy(), "steps": steps})
 
     def close(self) -> None:
         for env in self.envs:

@@ -77,7 +77,7 @@ class TiltTask(Task):
 
     score = "gap_closed"
     idle_action = KEEP
-    discount = 0.7
+    discount, learning_rate = 0.7, 0.006
 
     def __init__(self, settings: TaskSettings) -> None:
         super().__init__(settings, KPI_NAMES, ACTION_NAMES, _STEPS)

@@ -9,6 +9,7 @@ from .base import Split
 _SUFFIXES = ("", "txt", "csv", "tsv", "log", "dat", "parquet")
 _MIN_SECONDS, _MAX_SECONDS = 16, 10_000_000
 _MIN_TRACES = 4
+_SCALES, _PACES, _JITTER = (0.25, 1.25), (0.7, 2.0), 0.1
 
 
 def read_traces(location: str) -> dict[str, np.ndarray]:
@@ -57,3 +58,16 @@ def split_traces(traces: dict[str, np.ndarray]) -> dict[Split, dict[str, np.ndar
         for role in ("train", "validation", "test")
     )
     return {"train": train, "collect": train, "live": train, "validation": validation, "test": test}
+
+
+def stretch_of(trace: np.ndarray, seconds: int, rng: np.random.Generator, varied: bool) -> np.ndarray:
+    """Part of a trace from a random start. One that is too short is played back and forth.
+
+    An agent would learn a few traces by heart, so a `varied` part has any direction, another pace and scale, and jitter.
+    """
+    moments = (np.arange(seconds) * (rng.uniform(*_PACES) if varied else 1)).astype(int)
+    moments = (moments + rng.integers(max(1, len(trace) - moments[-1]))) % (2 * len(trace))
+    part = trace[np.minimum(moments, 2 * len(trace) - 1 - moments)]
+    if not varied:
+        return part
+    return part[:: rng.choice([-1, 1])] * np.exp(rng.uniform(*np.log(_SCALES)) + rng.normal(0, _JITTER, seconds))
