@@ -14,7 +14,7 @@ def element_gain_dbi(elevation: np.ndarray, azimuth: np.ndarray) -> np.ndarray:
 
 
 def _pattern(amplitude: Chebyshev, filling: float) -> ArrayPattern:
-    """Scaled to radiate what one element does, with the share `filling` of that in a broad lobe that fills the nulls."""
+    """Scaled to radiate what one element does, the share `filling` of it in a broad lobe that fills the nulls."""
     c = np.cos(np.linspace(0, np.pi, 64, endpoint=False))
     odd_powers = amplitude.convert(kind=Polynomial).coef[1::2] * np.sqrt((1 - filling) / np.mean(amplitude(c) ** 2))
     return tuple(np.array([*odd_powers, filling / np.mean(c**8)], np.float32))

@@ -74,9 +74,12 @@ def _loss_db(
     scenario, frequency_ghz = layout.scenario, float(layout.frequencies_mhz[mounts[0]]) / 1000
     height, user_height, indoor_m = _column(layout.heights_m[mounts]), users.heights_m[chosen], users.indoor_m[chosen]
     if field_offsets is None:
-        return path_loss_db(scenario, distance, frequency_ghz, False, height, user_height)
-    shadowing, chance = correlated_draws(scenario, users.positions[chosen], field_offsets[layout.masts[mounts]])
+        return (
+            path_loss_db(scenario, distance, frequency_ghz, False, height, user_height) + users.building_loss_db[chosen]
+        )
+    shadowing, chance = correlated_draws(scenario, users.field_positions[chosen], field_offsets[layout.masts[mounts]])
     clear = chance < line_of_sight_probability(scenario, distance - indoor_m, user_height)
+    clear &= distance < SCENARIOS[scenario].sight_m
     clutter = 1.0
     if scenario == "uma":
         digits = chance * 4096  # the low digits of a uniform draw serve as a second one

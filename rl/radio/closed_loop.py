@@ -99,10 +99,10 @@ def evaluate_policies(
 def summarise_policies(results: pd.DataFrame) -> pd.DataFrame:
     """A row per start and policy: each figure's mean over networks, with its 95% interval as `_low` and `_high`."""
     groups = results.drop(columns="network").groupby(["start", "policy"], sort=False)
-    means = groups.mean()
+    means = pd.DataFrame(groups.mean())
     margins = confidence_margin(groups.std(), groups.count().to_numpy())
     bounds = [(means - margins).add_suffix("_low"), (means + margins).add_suffix("_high")]
-    return pd.concat([groups.size().rename("networks"), means, *bounds], axis=1).reset_index()
+    return pd.concat([pd.Series(groups.size(), name="networks"), means, *bounds], axis=1).reset_index()
 
 
 def confidence_margin(deviation: Any, count: int | np.ndarray) -> Any:

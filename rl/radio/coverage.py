@@ -14,6 +14,7 @@ from .service import Service
 from .traffic import reach_m, street_users
 
 _MARGIN = 1.3  # of the distance that a cell's traffic reaches
+_NEAR_CELLS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +41,9 @@ def coverage_maps(net: Network, settings: Sequence[ArrayLike], pixels: int = 120
     points = np.stack(np.meshgrid(east, north), axis=-1).reshape(-1, 2)
     rsrp, sinr = np.full((2, len(all_tilts), len(points)), np.nan, np.float32)
     for mhz, cells in layout.carriers.items():
-        distances, nearest = KDTree(layout.positions[cells]).query(points, list(range(1, min(len(cells), 12) + 1)))
-        near = np.flatnonzero((np.asarray(distances) < np.maximum(radius[cells[nearest]], step)).any(axis=1))
+        distances, nearest = KDTree(layout.positions[cells]).query(points, min(len(cells), _NEAR_CELLS))
+        in_reach = distances < np.maximum(radius[cells[nearest]], step)
+        near = np.flatnonzero(in_reach.reshape(len(points), -1).any(axis=1))
         links = build_links(layout, street_users(points[near], mhz), None)
         for index, tilts in enumerate(all_tilts):
             service = Service(links, tilts, layout.mechanical_tilts)

@@ -35,7 +35,7 @@ def array_gain(offset: Any, p: ArrayPattern) -> Any:
     cosine = k[0] + x * (k[1] + x * (k[2] + x * (k[3] + x * (k[4] + x * (k[5] + x * k[6])))))
     c = cosine * cosine
     amplitude = p[0] + c * (p[1] + c * (p[2] + c * (p[3] + c * p[4])))
-    return c * (amplitude * amplitude + p[5] * c * c * c)
+    return c * (amplitude * amplitude + p[5] * c * c * c) + f32(1e-9)  # never 0, so every user has a cell
 
 
 @compiled
@@ -63,11 +63,11 @@ def _capacity(signal: Any, interference: Any) -> Any:
 
 @compiled
 def serve(
-    links: Links, beams: np.ndarray, far_beam: float, tiles: np.ndarray, service: np.ndarray, counts: np.ndarray
+    links: Links, beams: np.ndarray, far_beams: np.ndarray, tiles: np.ndarray, service: np.ndarray, counts: np.ndarray
 ) -> None:
     """Attach the users of `tiles` to their strongest cells, updating `service` and each cell's user `counts`.
 
-    `beams` are the sines of the tilts, and `far_beam` is the array gain of the cells that have no row.
+    `beams` are the sines of the tilts, and `far_beams` each tile's array gain of the cells that have no row.
     """
     gains, sines, cells, pattern = links.gain, links.sine, links.cell, pattern_of(links)
     for tile in tiles:
@@ -78,7 +78,7 @@ def serve(
         for lane in range(LANES):
             users["signal"][lane] = users["rival"][lane] = 0
             users["row"][lane] = users["rival_row"][lane] = -1
-            users["interference"][lane] = 1 + far_beam * links.far_gain[tile, lane]
+            users["interference"][lane] = 1 + far_beams[tile] * links.far.gain[tile, lane]
         for row in range(links.tile_starts[tile], links.tile_starts[tile + 1]):
             beam, this = beams[cells[row]], np.int32(row)
             for lane in range(LANES):
@@ -147,7 +147,7 @@ def trial_gains(
                 if not 1e-30 < product < 1e30:
                     change, product = change + math.log(product), 1.0
                 while switched:
-                    lane = trailing_zeros(switched)
+                    lane = trailing_zeros(switched)  # pyright: ignore[reportCallIssue]  # an intrinsic hides its context
                     switched ^= 1 << lane
                     leaving = users["row"][lane] == this
                     other_row = users["rival_row"][lane] if leaving else users["row"][lane]
@@ -158,7 +158,7 @@ def trial_gains(
                         handovers += 1
             partners[handovers] = cell
             for handover in range(handovers + 1):
-                other = partners[handover]
+                other = int(partners[handover])
                 if arrivals[other]:
                     change += _crowding(counts[other], activity) - _crowding(counts[other] + arrivals[other], activity)
                     arrivals[other] = 0

@@ -47,8 +47,7 @@ class Layout:
     @cached_property
     def masts(self) -> np.ndarray:
         """Each cell's mast, numbered from 0. Surveyed sectors of one roof may stand some metres apart."""
-        places, place = np.unique(self.positions @ [1, 1j], return_inverse=True)
-        points = np.column_stack([places.real, places.imag])
+        points, place = np.unique(self.positions, axis=0, return_inverse=True)
         leaders = [min(near) for near in KDTree(points).query_ball_point(points, _SAME_MAST_M)]
         return np.unique(leaders, return_inverse=True)[1][place]
 
@@ -65,8 +64,8 @@ class Layout:
             _, first, mast = np.unique(self.masts[cells], return_index=True, return_inverse=True)
             points = self.positions[cells[first]]
             everywhere = (self.copies[:, None] + points).reshape(-1, 2)
-            if ranks := list(range(2, min(_NEAR_MASTS + 1, len(everywhere)) + 1)):
-                distances[cells] = np.mean(KDTree(everywhere).query(points, ranks)[0], axis=1)[mast]
+            if others := min(_NEAR_MASTS, len(everywhere) - 1):
+                distances[cells] = np.sum(KDTree(everywhere).query(points, others + 1)[0], axis=1)[mast] / others
         return distances
 
 

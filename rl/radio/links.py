@@ -9,16 +9,31 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
+from ...core import InputError
 from .channel import Channel, channel_between, ground_offsets
 from .layout import Layout
+from .propagation import SCENARIOS
 from .traffic import Users
 
 LANES = 64
-HEARD_CELLS = 256
+HEARD_CELLS = 320
 """On a carrier with more cells, a tile keeps this many rows, and the others are summed into one term."""
-SURVEYED_CELLS = 1500
-"""Cells further away than this many others are out of a tile's range altogether."""
+SURVEYED_CELLS = 1200
+"""A tile works out its channel to at least this many cells, and to all that could have line of sight."""
+_DISTANT_SAMPLE = 128
+_MOST_LINKS = 200_000_000  # 2 GB
 _BATCH_LINKS = 40_000  # keeps NumPy's temporaries in cache
+
+
+class FarField(NamedTuple):
+    """The cells that have no row in a tile, as one term that follows the tilts of the regions where they stand."""
+
+    gain: np.ndarray
+    """(tiles, LANES): their summed gain."""
+    weights: np.ndarray
+    """(tiles, regions): how much of it comes from each region. Has no columns if every cell has its rows."""
+    region: np.ndarray
+    """(cells,)"""
 
 
 class Links(NamedTuple):
@@ -36,8 +51,7 @@ class Links(NamedTuple):
     """(rows,): row numbers, ordered by cell."""
     cell_starts: np.ndarray
     """(cells + 1,): each cell's stretch of `by_cell`."""
-    far_gain: np.ndarray
-    """(tiles, LANES): the summed gain of the cells that have no row."""
+    far: FarField
     slots: np.ndarray
     """(users,): tile * LANES + lane."""
     array: np.ndarray
@@ -52,20 +66,28 @@ def build_links(layout: Layout, users: Users, field_offsets: np.ndarray | None, 
     heard = [len(cells) if full_sum else min(len(cells), HEARD_CELLS) for cells, _ in carriers]
     rows_per_tile = np.repeat(heard, [-(-len(members) // LANES) for _, members in carriers])
     tile_starts = np.concatenate([[0], np.cumsum(rows_per_tile)])
+    if (size := tile_starts[-1] * LANES) > _MOST_LINKS:
+        raise InputError(f"{size:,} links are over the limit of {_MOST_LINKS:,}; use fewer users or carriers")
     gain, sine = np.empty((2, tile_starts[-1], LANES), np.float32)
     distance_m, cell = np.empty(gain.shape, np.uint16), np.empty(len(gain), np.int32)
-    far_gain, slots = np.zeros((len(rows_per_tile), LANES), np.float32), np.empty(len(users.positions), np.intp)
+    slots = np.empty(len(users.positions), np.intp)
+    far = _empty_far_field(layout, len(rows_per_tile), needed=sum(heard) < layout.num_cells)
 
     tile = 0
     for (cells, members), kept in zip(carriers, heard, strict=True):
-        for batch, near in _batches(layout, cells, users, members, whole=kept == len(cells)):
+        for batch, near, distant in _batches(layout, cells, users, members, whole=kept == len(cells)):
             tiles = -(-len(batch) // LANES)
             channel = channel_between(layout, near, users, np.resize(batch, tiles * LANES), field_offsets)
             channel.gain[:, len(batch) :] = 0
             if kept < len(near):
-                weak, strong = np.split(np.argpartition(_importance(channel.gain), -kept), [-kept])
-                far_gain[tile] = channel.gain[weak].sum(axis=0)
+                importance = _importance(channel.gain)
+                weak, strong = np.split(np.argpartition(importance, -kept), [-kept])
+                far.gain[tile] = channel.gain[weak].sum(axis=0)
+                weights = np.bincount(far.region[near[weak]], importance[weak], far.weights.shape[1])
+                far.weights[tile] = weights / weights.sum()
                 channel, near = Channel(*(part[strong] for part in channel)), near[strong]
+            if len(distant):
+                far.gain[tile, : len(batch)] += _distant_gain(layout, len(cells), distant, users, batch)
             rows = slice(tile_starts[tile], tile_starts[tile + tiles])
             parts = channel.gain, channel.sine, np.minimum(channel.distance_m, np.iinfo(np.uint16).max)
             for table, part in zip((gain, sine, distance_m), parts, strict=True):
@@ -78,18 +100,16 @@ def build_links(layout: Layout, users: Users, field_offsets: np.ndarray | None, 
     by_cell = np.argsort(cell, kind="stable")
     cell_starts = np.searchsorted(cell[by_cell], np.arange(layout.num_cells + 1))
     return Links(
-        gain,
-        sine,
-        distance_m,
-        cell,
-        row_tile,
-        tile_starts,
-        by_cell,
-        cell_starts,
-        far_gain,
-        slots,
-        np.array(layout.array),
+        gain, sine, distance_m, cell, row_tile, tile_starts, by_cell, cell_starts, far, slots, np.array(layout.array)
     )
+
+
+def _empty_far_field(layout: Layout, tiles: int, needed: bool) -> FarField:
+    region, regions = np.zeros(layout.num_cells, np.intp), 0
+    for cells in layout.carriers.values() if needed else ():
+        region[_in_tile_order(layout.positions, cells)] = regions + np.arange(len(cells)) // LANES
+        regions = region.max() + 1
+    return FarField(np.zeros((tiles, LANES), np.float32), np.zeros((tiles, regions), np.float32), region)
 
 
 def _in_tile_order(positions: np.ndarray, members: np.ndarray) -> np.ndarray:
@@ -101,19 +121,34 @@ def _in_tile_order(positions: np.ndarray, members: np.ndarray) -> np.ndarray:
 
 def _batches(
     layout: Layout, cells: np.ndarray, users: Users, members: np.ndarray, whole: bool
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Runs of whole tiles of a carrier's users, each with the cells to work out the channel for."""
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Runs of whole tiles of a carrier's users, with the cells to survey, and the distant ones from near to far."""
     step = LANES * (max(1, _BATCH_LINKS // (LANES * len(cells))) if whole else 1)
     tree = None if whole or len(cells) <= SURVEYED_CELLS else KDTree(layout.positions[cells])
     for start in range(0, len(members), step):
         batch = members[start : start + step]
         if tree is None:
-            yield batch, cells
+            yield batch, cells, cells[:0]
             continue
         # A tile may straddle two towns, so range counts from each user's nearest mast and not from the tile's centre.
-        anchors = tree.data[np.unique(tree.query(users.positions[batch])[1])]
+        apart, anchors = tree.query(users.positions[batch])
+        anchors = np.unique(tree.data[anchors], axis=0)
         east, north = ground_offsets(layout, anchors, tree.data)
-        yield batch, cells[np.argpartition((east * east + north * north).min(axis=0), SURVEYED_CELLS)[:SURVEYED_CELLS]]
+        distance = np.sqrt((east * east + north * north).min(axis=0))
+        surveyed = max(SURVEYED_CELLS, np.sum(distance < SCENARIOS[layout.scenario].sight_m + np.max(apart)))
+        by_distance = cells[np.argsort(distance)]
+        yield batch, by_distance[:surveyed], by_distance[surveyed:]
+
+
+def _distant_gain(layout: Layout, cells: int, distant: np.ndarray, users: Users, batch: np.ndarray) -> np.ndarray:
+    """The expected sum over cells too far away for line of sight, from a sample that thins out with distance."""
+    surveyed = cells - len(distant)
+    ranks = np.unique(np.geomspace(surveyed, cells, _DISTANT_SAMPLE).round().astype(int)) - surveyed
+    _, street_db, indoor_db = SCENARIOS[layout.scenario].shadowing_db
+    spread = np.where(users.indoor_m[batch] > 0, indoor_db, street_db) * np.log(10) / 10
+    return (
+        np.diff(ranks) @ channel_between(layout, distant[ranks[:-1]], users, batch, None).gain * np.exp(spread**2 / 2)
+    )
 
 
 def _importance(gain: np.ndarray) -> np.ndarray:

@@ -107,15 +107,19 @@ class Network:
         return cls(layout, users_around_cells(layout, count, traffic, rng), traffic, rng)
 
     @classmethod
-    def calibration(cls, scenario: str = "uma", users: int = 20_000, seed: Seed = 0) -> Self:
-        """The large-scale calibration of TR 38.901, section 7.8.1, at 6 GHz. Every cell is held at its 12 degrees."""
+    def calibration(cls, scenario: str = "uma", users: int = 100_000, seed: Seed = 0) -> Self:
+        """The large-scale calibration of TR 38.901, section 7.8.1, at 6 GHz. Every cell is held at its 12 degrees.
+
+        Users draw their shadowing and line of sight independently of one another, and the array is 3GPP's uniform one.
+        """
         if scenario not in ("uma", "umi"):
             raise InputError(f"3GPP has no large-scale calibration for {scenario!r}: choose uma or umi")
         rng, count, spacing_m = np.random.default_rng(seed), user_count(users, 57), scenario_named(scenario).spacing_m
         layout = hexagonal_layout(19, scenario, spacing_m, 6000.0)
         layout = replace(layout, array=UNIFORM_ARRAY, min_tilts=np.full(57, 12.0), max_tilts=np.full(57, 12.0))
         traffic = Traffic(hot_spot_share=0, indoor_share=0.8, high_loss_share=0.5)
-        return cls(layout, users_on_grid(layout, spacing_m, count, traffic, rng), traffic, rng)
+        dropped = users_on_grid(layout, spacing_m, count, traffic, rng)
+        return cls(layout, replace(dropped, field_positions=rng.uniform(0, 1e6, (count, 2))), traffic, rng)
 
     @classmethod
     def from_sites(

@@ -24,12 +24,14 @@ class Scenario:
     shadowing_db: tuple[float, float, float]
     """Standard deviation with line of sight, without it, and indoors."""
     correlation_m: float
+    sight_m: float
+    """Where the standard's line-of-sight formula ends. No longer link has line of sight."""
 
 
 SCENARIOS: dict[str, Scenario] = {
-    "uma": Scenario(500, 25, 49, 35, 1200, (4, 6, 7), 50),
-    "umi": Scenario(200, 10, 44, 10, 400, (4, 7.82, 7), 13),
-    "rma": Scenario(1732, 35, 46, 35, 5000, (4, 8, 8), 120),
+    "uma": Scenario(500, 25, 49, 35, 1200, (4, 6, 7), 50, 5000),
+    "umi": Scenario(200, 10, 44, 10, 400, (4, 7.82, 7), 13, 5000),
+    "rma": Scenario(1732, 35, 46, 35, 5000, (4, 8, 8), 120, 10_000),
 }
 STREET_HEIGHT_M = 1.5
 FIELD_PIXELS = 512

@@ -16,13 +16,14 @@ class Service:
     def __init__(self, links: Links, tilts: np.ndarray, mechanical_tilts: np.ndarray) -> None:
         self.links = links
         self.beams = beam_sines(tilts)
-        self.users = np.zeros(len(links.far_gain), SERVICE)
+        self.users = np.zeros(len(links.far.gain), SERVICE)
         self.counts = np.zeros(len(tilts), np.int64)
-        self._far_beam = 0.0
-        if links.far_gain.any():
-            offsets = _FAR_SINE - beam_sines(tilts + mechanical_tilts)
-            self._far_beam = float(array_gain.py_func(offsets, links.array).mean())
-        serve(links, self.beams, self._far_beam, np.arange(len(self.users)), self.users, self.counts)
+        self._far_beams = np.zeros(len(self.users), np.float32)
+        if links.far.weights.size:
+            at_horizon = array_gain.py_func(_FAR_SINE - beam_sines(tilts + mechanical_tilts), tuple(links.array))
+            by_region = np.bincount(links.far.region, at_horizon) / np.bincount(links.far.region)
+            self._far_beams = links.far.weights @ by_region.astype(np.float32)
+        serve(links, self.beams, self._far_beams, np.arange(len(self.users)), self.users, self.counts)
 
     def snr_db(self) -> np.ndarray:
         return 10 * np.log10(self.per_user("signal"))
@@ -44,4 +45,4 @@ class Service:
         links = self.links
         self.beams[cell] = np.sin(np.radians(tilt))
         tiles = links.tile[links.by_cell[links.cell_starts[cell] : links.cell_starts[cell + 1]]]
-        serve(links, self.beams, self._far_beam, tiles, self.users, self.counts)
+        serve(links, self.beams, self._far_beams, tiles, self.users, self.counts)

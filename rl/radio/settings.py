@@ -34,7 +34,7 @@ class NetworkSettings(Section):
     """A table of user positions, or of places with their traffic, for the site list."""
     columns: dict[str, str] = Field(default_factory=dict)
     """Column names that are not recognised, such as {azimuth: Richtung}."""
-    table: TableOptions = TableOptions()
+    table: TableOptions = Field(default_factory=lambda: TableOptions.model_validate({}))
     """How to read these tables."""
 
     @model_validator(mode="after")

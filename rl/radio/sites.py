@@ -12,9 +12,10 @@ from scipy.spatial import KDTree
 from ...core import InputError
 from ...storage import TableOptions, column_key, source_name
 from ...storage.columns import listed, quoted
-from .layout import BANDWIDTH_MHZ, FREQUENCY_MHZ, FREQUENCY_RANGE_MHZ, MAX_CELLS, TILT_RANGE, Layout
+from .layout import BANDWIDTH_MHZ, FREQUENCY_MHZ, MAX_CELLS, TILT_RANGE, Layout
 from .propagation import scenario_named
 from .site_columns import COLUMN_NAMES, Fields, Table, check_mapping, joined, read_fields
+from .site_values import read_frequencies, read_locks, read_powers
 from .traffic import Demand
 
 _EARTH_RADIUS_M = 6_371_000.0
@@ -22,32 +23,6 @@ _WIDEST_M = 1_500_000.0  # from the centre; the flat map stretches distances the
 _DEMAND_RANGE_M = 10_000.0
 _ELECTRICAL_TILTS = (-10.0, 25.0)
 _NO_TILT = "No present tilt"
-_YES, _NO = ("1", "1.0", "true", "yes", "y", "x", "locked"), ("0", "0.0", "false", "no", "n", "unlocked", "")
-_BAND_MHZ = {
-    1: 2100,
-    2: 1900,
-    3: 1800,
-    4: 2100,
-    5: 850,
-    7: 2600,
-    8: 900,
-    12: 700,
-    13: 750,
-    20: 800,
-    25: 1900,
-    28: 700,
-    38: 2600,
-    40: 2300,
-    41: 2500,
-    42: 3500,
-    48: 3600,
-    66: 2100,
-    71: 600,
-    77: 3700,
-    78: 3500,
-    79: 4700,
-}
-"""Common 3GPP bands, by their usual downlink names."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,11 +110,11 @@ def read_sites(
     fields.refuse(
         next(iter(coordinates)), stray, "puts the cell over 1,500 km from the rest; correct or split the list"
     )
-    if len(np.unique(positions, axis=0)) > 3 and np.ptp(positions) < 10:
-        raise InputError(f"{name}: all sites lie within 10 m; if x and y are degrees, call them longitude and latitude")
+    if "x" in coordinates and 0 < np.ptp(positions) < (100 if count > 9 else 5):
+        raise InputError(f"{name}: x and y span under 100 m; give metres, or call degrees longitude and latitude")
     tilts = fields.optional_numbers("tilt", *_ELECTRICAL_TILTS)
     min_tilts, max_tilts = _limits(fields, tilts, notes)
-    frequencies = filled(_frequencies(fields), "frequency", frequency_mhz or FREQUENCY_MHZ, "MHz")
+    frequencies = filled(read_frequencies(fields), "frequency", frequency_mhz or FREQUENCY_MHZ, "MHz")
     bandwidths = filled(fields.optional_numbers("bandwidth", 1, 400), "bandwidth", BANDWIDTH_MHZ, "MHz")
     widest = pd.Series(bandwidths).groupby(frequencies).transform("max").to_numpy(copy=True)
     if narrower := int((bandwidths < widest).sum()):
@@ -150,12 +125,14 @@ def read_sites(
         azimuths=fields.numbers("azimuth", -360, 360) % 360,
         heights_m=filled(fields.optional_numbers("height", 2, 400), "height", defaults.height_m, "m"),
         mechanical_tilts=filled(fields.optional_numbers("mechanical_tilt", -20, 30), "mechanical tilt", 0, "degrees"),
-        powers_dbm=filled(fields.optional_numbers("power", 0, 65), "power", defaults.power_dbm, "dBm"),
+        powers_dbm=filled(read_powers(fields, notes), "power", defaults.power_dbm, "dBm"),
         frequencies_mhz=frequencies,
         bandwidths_mhz=widest,
         min_tilts=min_tilts,
         max_tilts=max_tilts,
     )
+    if twins := count - len(np.unique([layout.masts, layout.azimuths, frequencies], axis=1).T):
+        notes.append(f"{twins:,} cells repeat another's mast, azimuth and frequency, and so interfere with it fully.")
     if fields.find("cell"):
         cell_ids = fields.identifiers()
     else:
@@ -167,7 +144,7 @@ def read_sites(
     else:
         places = _read_demand(read_fields(demand, {}, table), mapping, coordinates, positions, notes)
     notes += _unread_columns(fields)
-    locked = _locked(fields)
+    locked = read_locks(fields)
     return SiteList(
         name, tuple(cell_ids), _with_locks(layout, tilts, locked), tilts, locked, coordinates, places, tuple(notes)
     )
@@ -223,40 +200,6 @@ def _with_locks(layout: Layout, tilts: np.ndarray, locked: np.ndarray) -> Layout
     return replace(layout, min_tilts=low, max_tilts=high)
 
 
-def _locked(fields: Fields) -> np.ndarray:
-    if (found := fields.find("locked")) is None:
-        return np.zeros(len(fields.frames[0]), bool)
-    frame, column = found
-    words = frame[column].astype("str").fillna("").str.strip().str.casefold()
-    fields.refuse("locked", ~words.isin(_YES + _NO).to_numpy(), "is neither yes nor no; write one of them")
-    return words.isin(_YES).to_numpy()
-
-
-def _frequencies(fields: Fields) -> np.ndarray:
-    if (found := fields.find("frequency")) is None:
-        return np.full(len(fields.frames[0]), np.nan)
-    frame, column = found
-    codes, labels = pd.factorize(frame[column])
-    mhz = np.array([_megahertz(str(label), column_key(column)) for label in labels] + [np.nan])[codes]
-    unreadable = (codes >= 0) & ~((mhz >= FREQUENCY_RANGE_MHZ[0]) & (mhz <= FREQUENCY_RANGE_MHZ[1]))
-    fields.refuse("frequency", unreadable, "is no known frequency or band; write it as 1800, 3.5 GHz or n78")
-    return mhz
-
-
-def _megahertz(label: str, column: str) -> float:
-    """Reads 1800, 3.5 GHz, n78, B3, L1800 and 5G NR 3500. NaN where the label holds no single frequency."""
-    text = re.sub(r"\b[2-6]g\b", "", label.casefold().replace(",", ".")).strip()
-    numbers = re.findall(r"-?\d+(?:\.\d+)?" if text.startswith("-") else r"\d+(?:\.\d+)?", text)
-    if len(numbers) != 1:
-        return np.nan
-    number = float(numbers[0])
-    if "ghz" in text or ("ghz" in column and "mhz" not in text):
-        return number * 1000
-    if number < FREQUENCY_RANGE_MHZ[0] and (column == "band" or re.search(r"\b(n|b|band ?)\d", text)):
-        return _BAND_MHZ.get(int(number), np.nan) if number.is_integer() else np.nan
-    return number
-
-
 def _read_demand(
     fields: Fields, mapping: Mapping[str, str], sites: dict[str, np.ndarray], positions: np.ndarray, notes: list[str]
 ) -> Demand:
@@ -281,7 +224,7 @@ def _unread_columns(fields: Fields) -> list[str]:
     read = {found[1] for field in COLUMN_NAMES.keys() - {"demand"} if (found := fields.find(field))}
     unread = dict.fromkeys(column for frame in fields.frames for column in frame.columns if column not in read)
     for column in unread:
-        if re.search(r"lock|(min|max|limit).*tilt|tilt.*(min|max|limit)", column_key(column).replace("block", "")):
+        if re.search(r"(?<![bc])lock|(min|max|limit).*tilt|tilt.*(min|max|limit)", column_key(column)):
             wanted = ("locked",) if "lock" in column_key(column) else ("min_tilt", "max_tilt")
             if not all(map(fields.find, wanted)):
                 raise InputError(

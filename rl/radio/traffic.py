@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
+from ...core import InputError
 from .layout import Layout, hexagon_points
 from .propagation import SCENARIOS, STREET_HEIGHT_M, wall_loss_db
 
@@ -23,6 +24,13 @@ class Traffic:
     """Of indoor users, those behind coated glass and concrete."""
     active_users: float = 8.0
     """Users of an average cell who are receiving data at any one time."""
+
+    def __post_init__(self) -> None:
+        for name in ("hot_spot_share", "indoor_share", "high_loss_share"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise InputError(f"{name} is {getattr(self, name)}: give a share from 0 to 1")
+        if not self.active_users > 0:
+            raise InputError(f"active_users is {self.active_users}: give a number above 0")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +54,8 @@ class Users:
     indoor_m: np.ndarray
     """Distance from the outer wall; 0 outdoors."""
     building_loss_db: np.ndarray
+    field_positions: np.ndarray
+    """Where each user's shadowing and line of sight are read: its own position, or a random one to decorrelate them."""
 
 
 def users_on_grid(layout: Layout, spacing_m: float, count: int, traffic: Traffic, rng: np.random.Generator) -> Users:
@@ -84,7 +94,9 @@ def users_from_demand(layout: Layout, demand: Demand, count: int, traffic: Traff
 
 def street_users(positions: np.ndarray, frequency_mhz: float) -> Users:
     each = np.ones(len(positions), np.float32)
-    return Users(positions, np.full(len(positions), frequency_mhz), each * STREET_HEIGHT_M, each * 0, each * 0)
+    return Users(
+        positions, np.full(len(positions), frequency_mhz), each * STREET_HEIGHT_M, each * 0, each * 0, positions
+    )
 
 
 def reach_m(layout: Layout) -> np.ndarray:
@@ -116,5 +128,5 @@ def _housed(
     depth = rng.uniform(0, 25 if urban else 10, (2, count)).min(axis=0) * indoors
     high_loss = (rng.random(count) < traffic.high_loss_share) & urban
     loss = wall_loss_db(frequencies_mhz / 1000, high_loss) + 0.5 * depth + rng.normal(0, np.where(high_loss, 6.5, 4.4))
-    heights = STREET_HEIGHT_M + 3 * floors
-    return Users(positions, frequencies_mhz, *np.array([heights, depth, loss * indoors], np.float32))
+    heights, depth, loss = np.array([STREET_HEIGHT_M + 3 * floors, depth, loss * indoors], np.float32)
+    return Users(positions, frequencies_mhz, heights, depth, loss, positions)

@@ -41,7 +41,7 @@ def optimum(net: Network, start: np.ndarray | None = None) -> np.ndarray:
         for cell in np.flatnonzero(net.min_tilts < net.max_tilts)[:, None]:
             gains = service.gains(cell, choices[cell], net.activity)[0]
             if gains.max() > rounding:
-                tilts[cell] = tilt = choices[cell[0], gains.argmax()]
+                tilts[cell] = tilt = float(choices[cell[0], gains.argmax()])
                 service.move(cell[0], tilt)
         if np.array_equal(tilts, before):
             break

@@ -1,0 +1,79 @@
+"""The radio simulator against CRRM, and at scale. Needs `pip install crrm`.
+
+python benchmarks/simulator.py [--largest]
+"""
+
+import argparse
+import itertools
+
+import CRRM
+import numpy as np
+from qtilt.rl import Network, optimum
+from timing import duration, median_seconds, once, peak_bytes, print_table, ratio
+
+
+def at_fresh_tilts(net, method):
+    """A call of `method` in which every cell's tilt is drawn anew."""
+    rng = np.random.default_rng(0)
+    settings = itertools.cycle([net.random_tilts(rng) for _ in range(16)])
+    return lambda: method(next(settings))
+
+
+def crrm_update(net):
+    """CRRM has no tilt. Its nearest equivalent is a change of power, which leaves its cached path gains in place."""
+    sites, users = net.num_cells // 3, net.num_users
+    simulator = CRRM.Simulator(
+        CRRM.Parameters(
+            n_cell_locations=sites,
+            n_sectors=3,
+            n_ues=users,
+            cell_locations=np.column_stack([net.layout.positions[::3], np.full(sites, 25.0)]),
+            ue_initial_locations=np.column_stack([net.users.positions, np.full(users, 1.5)]),
+        )
+    )
+    powers = itertools.cycle(np.random.default_rng(0).uniform(20, 80, (16, sites, 1)))
+
+    def update():
+        simulator.set_power_matrix(next(powers))
+        simulator.update()
+
+    return update
+
+
+def against_crrm():
+    for sites, users, goal in ((7, 300, ""), (19, 2000, "3x"), (61, 10_000, "")):
+        net = Network.hexagonal(sites, users)
+        ours, theirs = median_seconds(at_fresh_tilts(net, net.measure)), median_seconds(crrm_update(net))
+        yield net.num_cells, f"{users:,}", duration(ours), duration(theirs), ratio(theirs / ours), goal
+
+
+def training_costs():
+    seeds, net = itertools.count(), Network.irregular()
+    yield "`Network.irregular`", duration(median_seconds(lambda: Network.irregular(seed=next(seeds))))
+    yield "`move_gains`", duration(median_seconds(at_fresh_tilts(net, net.move_gains)))
+    yield "`optimum`", duration(median_seconds(lambda: optimum(net)))
+
+
+def at_scale(sites, users, compare):
+    made = []
+    memory = peak_bytes(lambda: made.extend(once(lambda: Network.hexagonal(sites, users))))
+    build, net = made
+    step = at_fresh_tilts(net, net.measure)
+    memory += peak_bytes(step)
+    error = ""
+    if compare:
+        full, tilts = Network.hexagonal(sites, users, full_sum=True), net.random_tilts(np.random.default_rng(1))
+        error = f"{np.percentile(abs(net.measure(tilts).sinr_db - full.measure(tilts).sinr_db), 99):.3f} dB"
+    goal = "50 ms, 2 GB, 0.1 dB" if sites == 334 else ""
+    seconds = duration(build), duration(median_seconds(step))
+    return f"{net.num_cells:,}", f"{users:,}", *seconds, f"{memory / 1e9:.2f} GB", error, goal
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--largest", action="store_true", help="add 10,000 cells")
+    sizes = [(334, 50_000, True), (667, 100_000, False)] + [(3334, 500_000, False)] * parser.parse_args().largest
+    print_table(["cells", "users", "`measure`", "CRRM update", "ratio", "goal"], against_crrm())
+    print_table(["57 cells, 1,995 users", "time"], training_costs())
+    header = ["cells", "users", "build", "`measure`", "memory", "SINR error, 99th percentile", "goal"]
+    print_table(header, (at_scale(*size) for size in sizes))
