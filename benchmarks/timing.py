@@ -61,7 +61,7 @@ def duration(seconds):
 
 def ratio(value):
     """Such as "3.2x" or "1,250x"."""
-    return f"{value:,.0f}x" if value >= 10 else f"{value:.1f}x"
+    return f"{value:,.0f}x" if value >= 10 else f"{value:.1f}x" if value >= 1 else f"{value:.2g}x"
 
 
 def print_table(header, rows):

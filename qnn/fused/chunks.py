@@ -1,11 +1,11 @@
 """Torch code over many rows or sets of weights, in memory that does not grow with their number."""
 
 from collections.abc import Callable
-from typing import cast
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
+from torch.autograd.function import once_differentiable
 
 from .plan import KEPT_BYTES
 
@@ -14,11 +14,36 @@ def in_chunks(
     function: Callable[..., Tensor], items: Tensor, *shared: Tensor, each: int, limit: int, axis: int = 1
 ) -> Tensor:
     """`function(items, *shared)`, on `limit` bytes' worth of items at a time. Results are joined along `axis`."""
-    chunks = items.split(max(1, limit // each))
-    if len(chunks) == 1:
+    size = max(1, limit // each)
+    if len(items) <= size:
         return function(items, *shared)
-    tracked = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (items, *shared))
-    if tracked and len(items) * each > KEPT_BYTES:
-        parts = [checkpoint(function, chunk, *shared, use_reentrant=False) for chunk in chunks]
-        return torch.cat(cast(list[Tensor], parts), axis)
-    return torch.cat([function(chunk, *shared) for chunk in chunks], axis)
+    if len(items) * each <= KEPT_BYTES:
+        return torch.cat([function(chunk, *shared) for chunk in items.split(size)], axis)
+    return _Recomputed.apply(function, size, axis, items, *shared)
+
+
+class _Recomputed(torch.autograd.Function):
+    """Keeps nothing per chunk. Torch's own checkpoint leaves small graphs behind, which fragment the heap."""
+
+    @staticmethod
+    def forward(ctx: Any, function: Callable[..., Tensor], size: int, axis: int, *inputs: Tensor) -> Tensor:
+        ctx.chunking = function, size, axis
+        ctx.save_for_backward(*inputs)
+        (first, *others), shared = inputs[0].split(size), inputs[1:]
+        result = function(first, *shared)
+        joined = result.new_empty((*result.shape[:axis], len(inputs[0]), *result.shape[axis + 1 :]))
+        first_place, *places = joined.split(size, axis)
+        first_place.copy_(result)
+        for place, chunk in zip(places, others, strict=True):
+            place.copy_(function(chunk, *shared))
+        return joined
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, *slopes: Tensor) -> tuple[Tensor | None, ...]:
+        function, size, axis = ctx.chunking
+        items, *shared = leaves = [tensor.detach().requires_grad_(tensor.requires_grad) for tensor in ctx.saved_tensors]
+        with torch.enable_grad():
+            for start, slope in zip(range(0, len(items), size), slopes[0].split(size, axis), strict=True):
+                function(items[start : start + size], *shared).backward(slope)
+        return None, None, None, *(leaf.grad for leaf in leaves)

@@ -13,12 +13,10 @@ from torch.autograd.function import once_differentiable
 from . import interpreter
 from .fusion import FIXED_ANGLES
 from .lanes import LANES
-from .plan import NUMBA
+from .plan import KEPT_STATE_BYTES, NUMBA
 from .program import PHASE, TRACE, TURN, Program
 from .steps import Array
 
-_KEPT_BYTES = 30 * 2**20
-"""Final states wait for the backward pass up to this size. Past it, fresh pages cost more than simulating again."""
 _THREAD_SECONDS = 2e-4
 """The least work that pays for waking a thread."""
 _NONE = np.empty(0)
@@ -60,28 +58,29 @@ class CpuProgram:
             return _Adjoint.apply(weights, self, x.numpy())
         return self.forward(weights.detach().numpy(), x.numpy(), None)
 
-    def _histories(self, *shape: int) -> Array:
-        return torch.empty(*shape, 2 * self._program.history, LANES, dtype=torch.float32).numpy()  # torch aligns it
+    def _histories(self, *shape: int) -> torch.Tensor:
+        return torch.empty(*shape, 2 * self._program.history, LANES, dtype=torch.float32)  # torch aligns it
 
-    def kept(self, sets: int, rows: int) -> Array | None:
+    def kept(self, sets: int, rows: int) -> torch.Tensor | None:
         """Room for every row's final state, unless that is too much."""
         blocks = -(-rows // LANES)
-        return (
-            self._histories(sets, blocks) if sets * blocks * self._program.history * 8 * LANES < _KEPT_BYTES else None
-        )
+        size = sets * blocks * LANES * 8 * self._program.history
+        return self._histories(sets, blocks) if size < KEPT_STATE_BYTES else None
 
-    def forward(self, weights: Array, x: Array, kept: Array | None) -> torch.Tensor:
+    def forward(self, weights: Array, x: Array, kept: torch.Tensor | None) -> torch.Tensor:
         out = np.empty((len(weights), len(x), self._program.num_outputs), np.float32)
         self._in_threads(lambda rows: self._run(weights, x, rows, kept, out, backward=False), len(weights), len(x))
         return torch.from_numpy(out)
 
-    def backward(self, weights: Array, x: Array, kept: Array | None, slopes: Array) -> torch.Tensor:
+    def backward(self, weights: Array, x: Array, kept: torch.Tensor | None, slopes: Array) -> torch.Tensor:
         parts = self._in_threads(
             lambda rows: self._run(weights, x, rows, kept, slopes, backward=True), 3 * len(weights), len(x)
         )
         return torch.from_numpy(sum(parts[1:], parts[0]).astype(weights.dtype))
 
-    def _run(self, weights: Array, x: Array, rows: slice, kept: Array | None, out: Array, backward: bool) -> Array:
+    def _run(
+        self, weights: Array, x: Array, rows: slice, kept: torch.Tensor | None, out: Array, backward: bool
+    ) -> Array:
         features, scaled = len(self._centres), self._program.inputs.scaled
         gradients = np.zeros(weights.shape)
         for at, gradient in enumerate(gradients):
@@ -92,7 +91,7 @@ class CpuProgram:
                 x[rows],
                 self._centres,
                 angles[-features:] if scaled else np.ones(features),
-                self._histories(1) if kept is None else kept[at, rows.start // LANES :],
+                self._histories(1).numpy() if kept is None else kept.numpy()[at, rows.start // LANES :],
                 kept is None or not backward,
                 out[at, rows],
                 gradient if backward else _NONE,
@@ -116,12 +115,14 @@ class CpuProgram:
 class _Adjoint(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weights: torch.Tensor, program: CpuProgram, x: Array) -> torch.Tensor:
-        ctx.program, ctx.weights, ctx.x = program, weights.detach().numpy().copy(), x
-        ctx.kept = program.kept(len(weights), len(x))
-        return program.forward(ctx.weights, x, ctx.kept)
+        kept = program.kept(len(weights), len(x))
+        ctx.program, ctx.x, ctx.undone = program, x, False
+        ctx.save_for_backward(weights, kept)
+        return program.forward(weights.detach().numpy(), x, kept)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, *slopes: torch.Tensor) -> tuple[torch.Tensor, None, None]:
-        kept, ctx.kept = ctx.kept, None  # undoing the circuit uses the states up: a second backward simulates again
-        return ctx.program.backward(ctx.weights, ctx.x, kept, slopes[0].contiguous().numpy()), None, None
+        weights, kept = ctx.saved_tensors
+        kept, ctx.undone = None if ctx.undone else kept, True  # a second backward pass must simulate again
+        return ctx.program.backward(weights.detach().numpy(), ctx.x, kept, slopes[0].contiguous().numpy()), None, None

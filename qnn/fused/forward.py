@@ -12,10 +12,11 @@ from ..design import Design
 from .chunks import in_chunks
 from .cpu import CpuProgram
 from .observable import PulledBack
-from .plan import KEPT_BYTES, MAX_BYTES, NUMBA, TORCH, ObservableRoute, Route, routes
+from .plan import MAX_BYTES, NUMBA, TORCH, ObservableRoute, Route, routes
 from .tensors import TorchProgram
 
 _CPU_CHUNK_BYTES = 2**23
+"""Small enough for the cache. A GPU wants few, large kernels instead."""
 Runner = Callable[[Tensor, Tensor], Tensor]
 
 
@@ -45,7 +46,7 @@ class FusedForward:
             raise InputError(f"backend={backend!r}: on {self.device} use one of {', '.join(backends)}")
         self._design, self._max_bytes = design, max_bytes
         self._backend = backends[backend or next(iter(backends))]
-        self._chunk_bytes = min(max_bytes // 8, _CPU_CHUNK_BYTES if self.device == "cpu" else KEPT_BYTES)
+        self._chunk_bytes = _CPU_CHUNK_BYTES if self.device == "cpu" else max_bytes // 2
         self._routes = self._usable_routes(route)
         self._seconds = [[r.seconds(self._backend, gradient) for r in self._routes] for gradient in (False, True)]
         self._runners: dict[str, Runner] = {}
@@ -98,8 +99,8 @@ class FusedForward:
             self._runners[route.name] = self._runner(route)
         self.route = route.name
         run, sets = self._runners[route.name], weights.reshape(-1, design.num_weights).to(self.device)
-        if len(sets) == 1 or (self._backend is NUMBA and not isinstance(route, ObservableRoute)):
-            outputs = run(sets, x)  # the interpreter takes one set at a time anyway
+        if len(sets) == 1 or route.interpreted(self._backend):
+            outputs = run(sets, x)
         else:
             each = route.peak_bytes(self._backend, len(x))
             outputs = in_chunks(run, sets, x, each=each, limit=self._chunk_bytes, axis=0)

@@ -19,6 +19,8 @@ MAX_BYTES = 2**31
 """The default limit on working memory."""
 KEPT_BYTES = 2**28
 """Torch's intermediate results wait for the backward pass up to this size. Past it they are computed again."""
+KEPT_STATE_BYTES = 30 * 2**20
+"""Likewise for the interpreter's final states. Past it, fresh pages cost more than simulating again."""
 
 
 class Seconds(NamedTuple):
@@ -103,7 +105,12 @@ class Route:
         return sum(map(backend.row_bytes, self.programs))
 
     def peak_bytes(self, backend: Backend, rows: int) -> int:
-        return self.bytes(backend) + min(rows * self.row_bytes(backend), KEPT_BYTES)
+        kept = KEPT_STATE_BYTES if self.interpreted(backend) else KEPT_BYTES
+        return self.bytes(backend) + min(rows * self.row_bytes(backend), kept)
+
+    def interpreted(self, backend: Backend) -> bool:
+        """Whether it runs in the Numba interpreter alone, which works on 16 rows and one set of weights at a time."""
+        return backend is NUMBA and not isinstance(self, ObservableRoute)
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,7 @@ def test_recomputing_in_small_chunks_changes_nothing(route, device, backend, mon
     x, weights = draw(EVERY_FEATURE, 40, 2)
     expected = value_and_gradient(EVERY_FEATURE.bind(x), weights)
     monkeypatch.setattr(chunks, "KEPT_BYTES", 0)
-    monkeypatch.setattr(cpu, "_KEPT_BYTES", 0)
+    monkeypatch.setattr(cpu, "KEPT_STATE_BYTES", 0)
     bound = EVERY_FEATURE.bind(x, device=device, route=route, backend=backend)
     bound._chunk_bytes = 15 * bound._routes[0].row_bytes(bound._backend)
     assert_close(value_and_gradient(bound, weights), expected)
@@ -126,7 +126,7 @@ def test_memory_kept_for_the_gradient_does_not_grow_with_rows(backend, monkeypat
     x, weights = draw(design, 4000)
     with torch.autograd.graph.saved_tensors_hooks(lambda tensor: saved.append(tensor.nbytes), lambda _: None):
         design.bind(x, device="cpu", route="observable", backend=backend)(weights.requires_grad_())
-    assert sum(saved) < len(x) * design.num_outputs * 4**3 * 4  # what one intermediate result for all rows would take
+    assert sum(saved) < len(x) * 2**design.num_qubits * 8  # what the rows' states would take
 
 
 @pytest.mark.parametrize("route", ROUTES)

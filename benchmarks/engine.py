@@ -1,0 +1,69 @@
+"""The fused engine against the fastest peer, on the study's designs.
+
+    python benchmarks/engine.py [4L-HEA 20L-HEA 5L-HEA-CS 3L-LEA]
+
+Each design takes one to four minutes, most of it JAX compiling, which the figures leave out. A peer that would need
+more than a few seconds a call is timed on fewer rows and scaled up.
+"""
+
+import sys
+
+import numpy as np
+import torch
+from qtilt.qnn import Design
+from timing import STUDY, duration, load_reference, median_seconds, print_table, ratio
+
+peers = load_reference("peers")
+GOALS = {"4L-HEA": (100, 100), "20L-HEA": (200, 150), "5L-HEA-CS": (300, 300), "3L-LEA": (20, 10)}
+FEW, MANY, FEW_ROWS_GOAL, PATIENCE = 64, 4096, 5, 5.0
+ROW_BY_ROW = {"lightning": 2, "qiskit-ml": 2}
+
+
+def time_peer(peer, name, rows):
+    """Seconds per row of the loss and of its gradient (inf if the peer has none), after checking that we agree."""
+    x, weights, y = peers.inputs(name, rows)
+    value, step = peers.PEERS[peer](name, x, weights, y)
+    np.testing.assert_allclose(Design(**STUDY[name]).bind(x)(weights).ravel(), value(), atol=1e-4)
+    return np.array([median_seconds(call, 0.5) / rows if call else np.inf for call in (value, step)])
+
+
+def time_peers(name):
+    """{rows: {peer: seconds per row}}. On many rows a peer keeps its rate on few rows if that is better."""
+    few = {peer: time_peer(peer, name, ROW_BY_ROW.get(peer, FEW)) for peer in peers.PEERS}
+    quick = [peer for peer, rates in few.items() if MANY * rates[np.isfinite(rates)].max() < PATIENCE]
+    return {FEW: few, MANY: few | {peer: np.minimum(few[peer], time_peer(peer, name, MANY)) for peer in quick}}
+
+
+def compare(name):
+    rates = time_peers(name)
+    for rows in (MANY, FEW):
+        x, weights, y = (torch.tensor(part) for part in peers.inputs(name, rows))
+        forward = Design(**STUDY[name]).bind(x, device="cpu")
+
+        def loss(weights, forward=forward, y=y):
+            return (forward(weights)[:, 0] - y).square().mean()
+
+        tracked = weights.clone().requires_grad_()
+        calls = {"loss": lambda w=weights: loss(w), "loss and gradient": lambda w=tracked: loss(w).backward()}
+        for kind, (label, call) in enumerate(calls.items()):
+            ours = median_seconds(call)
+            peer = min(rates[rows], key=lambda peer: rates[rows][peer][kind])
+            theirs, goal = rows * rates[rows][peer][kind], GOALS[name][kind] if rows == MANY else FEW_ROWS_GOAL
+            yield (
+                name,
+                rows,
+                label,
+                forward.route,
+                duration(ours),
+                peer,
+                duration(theirs),
+                ratio(theirs / ours),
+                f"{goal}x",
+            )
+
+
+if __name__ == "__main__":
+    print_table(
+        ["design", "rows", "work", "route", "fused", "fastest peer", "peer", "ratio", "goal"],
+        (row for name in sys.argv[1:] or ["4L-HEA"] for row in compare(name)),
+    )
