@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, JsonValue, model_validator
 
 from ..core.settings import Section
+from ..storage.options import Names
 from .radio.settings import NetworkSettings
 
 
@@ -28,7 +29,7 @@ class TaskSettings(Section):
     """tilt, bitrate, a Gymnasium id such as CartPole-v1, or an entry point: module:Class or file.py:Class."""
     network: NetworkSettings = NetworkSettings()
     """Tilt task: the networks to draw."""
-    kpis: tuple[str, ...] | None = Field(None, min_length=1)
+    kpis: Names | None = Field(None, min_length=1)
     """The KPIs (or other observed features) that you have. The agent sees these alone. Unset: all."""
     episode_steps: int | None = Field(None, ge=1, le=100_000)
     """Steps in an episode. Unset: 16 for tilt, 48 for bitrate, an environment's own limit or else 1,000."""
@@ -60,7 +61,7 @@ class AgentSettings(Section):
     hidden: tuple[Annotated[int, Field(ge=1, le=4096)], ...] = Field((64, 64), min_length=1, max_length=8)
     """Widths of the hidden layers."""
     learning_rate: float | None = Field(None, gt=0, le=1)
-    """Adam's first learning rate, which then falls fifty-fold. Unset: the task's own, or a quarter with `start_from`."""
+    """Adam's first learning rate, which falls fifty-fold. Unset: the task's own, or a quarter with `start_from`."""
     discount: float | None = Field(None, ge=0, lt=1)
     """Weight of the next step's value. Unset: the task's own."""
     batch_size: int = Field(512, ge=2, le=65_536)

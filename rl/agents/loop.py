@@ -52,14 +52,14 @@ def learn(
             metrics = {name: float(value) for name, value in algorithm.train()["curve"].items() if math.isfinite(value)}
             checkpoint.add_to_curve(metrics)
             checkpoint.optimiser = algorithm.learner.optimiser_state()
-            if time.monotonic() - saved_at >= _CHECKPOINT_SECONDS:
-                checkpoint.save(store)
-                saved_at = time.monotonic()
             if board:
                 for name, value in metrics.items():
                     board.add_scalar(f"agent/{name}", value, checkpoint.transitions)
             reward = f", reward {metrics['reward']:.3g}" if "reward" in metrics else ""
             report(Progress("train", f"{label}: {checkpoint.transitions:,} transitions{reward}", algorithm.spent, 1))
+            if time.monotonic() - saved_at >= _CHECKPOINT_SECONDS:
+                checkpoint.save(store)
+                saved_at = time.monotonic()
 
 
 def _runners(settings: AgentSettings, report: Reporter) -> int:

@@ -12,7 +12,7 @@ from .agent import AGENT_KEY, Agent, random_layers
 from .checkpoint import Checkpoint
 from .experience import Experience
 
-_MAY_CHANGE = {"transitions", "minutes", "runners", "start_from"}
+_MAY_CHANGE = {"transitions", "minutes", "runners"}
 _SURVEYS = 5
 
 

@@ -73,7 +73,7 @@ class TiltEnv(gym.Env[np.ndarray, np.ndarray]):
 
 
 class TiltTask(Task):
-    """`evaluate` gives each policy two rows per network: `start` is "random" tilts, or "tuned", the best single tilt."""
+    """`evaluate` gives two rows per policy and network: `start` is "random", or "tuned", the best single tilt."""
 
     score = "gap_closed"
     idle_action = KEEP

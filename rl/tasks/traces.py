@@ -63,7 +63,7 @@ def split_traces(traces: dict[str, np.ndarray]) -> dict[Split, dict[str, np.ndar
 def stretch_of(trace: np.ndarray, seconds: int, rng: np.random.Generator, varied: bool) -> np.ndarray:
     """Part of a trace from a random start. One that is too short is played back and forth.
 
-    An agent would learn a few traces by heart, so a `varied` part has any direction, another pace and scale, and jitter.
+    An agent would learn a few traces by heart, so a `varied` part has any direction, pace and scale, and jitter.
     """
     moments = (np.arange(seconds) * (rng.uniform(*_PACES) if varied else 1)).astype(int)
     moments = (moments + rng.integers(max(1, len(trace) - moments[-1]))) % (2 * len(trace))
