@@ -4,8 +4,6 @@ import io
 import json
 from typing import Any
 
-import numpy as np
-
 State = dict[str, Any]
 """JSON values and numeric NumPy arrays, nested in dicts and lists."""
 
@@ -13,6 +11,8 @@ _ARRAY_MARK = "$array"
 
 
 def dump_state(state: State) -> bytes:
+    import numpy as np  # Here, so that `qtilt --help` does not wait for it.
+
     arrays: dict[str, Any] = {}
 
     def set_aside(value: object) -> object:
@@ -31,6 +31,8 @@ def dump_state(state: State) -> bytes:
 
 
 def load_state(data: bytes) -> State:
+    import numpy as np
+
     with np.load(io.BytesIO(data), allow_pickle=False) as archive:
         return json.loads(
             archive["json"].tobytes(),

@@ -144,7 +144,7 @@ class QNNSpace(Space):
     """Of adam."""
     restarts: Choices[Count] = (1, 3)
     """Random starts that compete for the steps."""
-    steps: Choices[Count] = (500,)
+    steps: Choices[Count] = (1500,)
     """Optimiser steps in one fit."""
 
     @staticmethod

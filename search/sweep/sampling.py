@@ -17,7 +17,7 @@ from ..records import TrialRecord
 SIZE_PENALTIES = (0.0, 0.12, 0.35)
 """TPE minimises log error + penalty * log parameters. Taking the penalties in turn works along the Pareto front."""
 _HISTORY = 120
-_TPE_ATTEMPTS, _RANDOM_ATTEMPTS, _GRID_ATTEMPTS = 6, 400, 20_000
+_TPE_ATTEMPTS, _RANDOM_ATTEMPTS, _SMALL_SPACE = 6, 400, 5000
 _UNORDERED = ("ansatz",)
 
 
@@ -94,7 +94,8 @@ class FamilySampler:
             yield from (self._ask(study) for _ in range(_TPE_ATTEMPTS))
         if self._method != "grid":
             yield from (self._random_design({}) for _ in range(_RANDOM_ATTEMPTS))
-        yield from itertools.islice(self._grid, None if self._method == "grid" else _GRID_ATTEMPTS)
+        if self._method == "grid" or math.prod(map(len, self._dimensions.choices.values())) <= _SMALL_SPACE:
+            yield from self._grid
 
     def _random_design(self, fixed: dict[str, int]) -> Candidate:
         choices = self._dimensions.choices

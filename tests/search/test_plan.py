@@ -1,0 +1,140 @@
+"""The sweep's decisions, on made-up scores: nothing is trained here."""
+
+from collections import Counter
+
+import pytest
+from qtilt.core import InputError
+from qtilt.search import Experiment
+from qtilt.search.candidate import Candidate
+from qtilt.search.families import Shape
+from qtilt.search.finals.choice import choose_finalists
+from qtilt.search.records import TrialRecord
+from qtilt.search.sweep.plan import Plan
+from qtilt.search.sweep.pruning import BandedASHA
+
+SHAPE = Shape(rows=5000, validation_rows=1000, features=12, classes=2)
+
+
+def make_plan(records=(), seed=0, **search):
+    experiment = Experiment().set({"search": search})
+    return Plan(experiment.search, experiment.finalists, SHAPE, 1, seed, records)
+
+
+def record(number, candidate, accuracy, origin="sampled", status="complete", parameters=None):
+    size = parameters or candidate.count_parameters(SHAPE) or 5000
+    name = candidate.name(SHAPE)
+    return TrialRecord(number, candidate.family, name, dict(candidate.options), origin, status, 0, 1, size, accuracy)
+
+
+def play(plan, score=lambda candidate: 0.5 + candidate.options["features"] / 50, earlier=()):
+    records = list(earlier)
+    while proposal := plan.propose():
+        records.append(record(len(records), proposal.candidate, score(proposal.candidate), proposal.origin))
+        plan.tell(records[-1])
+    assert plan.finished
+    return records
+
+
+def drawn(records):
+    return [Candidate(each.family, each.options) for each in records if each.origin == "sampled"]
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "random", "grid"])
+def test_families_share_the_budget_and_no_design_repeats(sampler):
+    records = play(make_plan(trials=30, sampler=sampler))
+    assert Counter(candidate.family for candidate in drawn(records)) == {"qnn": 10, "qsvm": 10, "mlp": 10}
+    assert len({Candidate(each.family, each.options).key for each in records}) == len(records)
+    assert {each.family for each in records if each.origin == "yardstick"} == {"logistic", "mlp", "svm", "trees"}
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "random", "grid"])
+def test_a_small_space_is_searched_to_its_end(sampler):
+    space = {"features": [3, 12, 40], "selection": "top", "depth": 2, "width": [5, 7], "learning_rate": 0.01}
+    records = play(make_plan(trials=100, sampler=sampler, families=["mlp"], mlp=space))
+    sizes = sorted((each.options["features"], each.options["width"]) for each in drawn(records))
+    assert sizes == [(3, 5), (3, 7), (12, 5), (12, 7)]
+
+
+def test_impossible_and_oversized_designs_are_never_drawn():
+    for candidate in drawn(play(make_plan(trials=40, sampler="random", families=["qnn"], max_parameters=60))):
+        options = candidate.options
+        qubits = options["features"] if options["encoding"] == "angle" else (options["features"] + 1) // 2
+        assert 3 * options["filters"] <= qubits
+        assert candidate.count_parameters(SHAPE) <= 60
+        assert ("learning_rate" in options) == (options["optimizer"] == "adam")
+
+
+@pytest.mark.parametrize(
+    ("search", "message"),
+    [
+        (
+            {"qnn": {"features": 2, "filters": 1, "ansatz": 2, "layers": 1}},
+            "search.qnn: no design is possible.*filters=1",
+        ),
+        ({"families": ["qsvm"], "trial_seconds": 1e-9}, "over search.trial_seconds"),
+        ({"designs": [{"label": "mine", "layres": 2}]}, "'mine'.*layres"),
+        ({"designs": [{"label": "mine", "ansatz": 44}]}, "'mine'.*ansatz"),
+    ],
+)
+def test_a_hopeless_space_is_refused(search, message):
+    with pytest.raises(InputError, match=message):
+        make_plan(**search).check()
+
+
+def test_a_larger_budget_adds_only_new_designs():
+    first = play(make_plan(trials=9))
+    assert make_plan(first, trials=9).finished
+    both = play(make_plan(first, trials=21), earlier=first)
+    assert len({candidate.key for candidate in drawn(both)}) == len(drawn(both)) == 21
+    assert sum(each.origin == "yardstick" for each in both) == sum(each.origin == "yardstick" for each in first)
+
+
+def test_a_resumed_sampler_knows_what_worked():
+    def score(candidate):
+        return 0.99 if candidate.options.get("selection") == "pca" else 0.5
+
+    search = {"families": ["qsvm"], "qsvm": {"features": [2, 3, 4, 5, 6]}}
+    first = play(make_plan(trials=20, sampler="random", **search), score)
+    later = drawn(play(make_plan(first, trials=40, **search), score))
+    assert sum(candidate.options["selection"] == "pca" for candidate in later) >= 16
+
+
+def test_every_winning_qnn_meets_an_mlp_of_nearly_its_size():
+    space = {"ansatz": 5, "layers": [2, 3], "features": 8, "readout": "all", "selection": "top"}
+    experiment = Experiment().set({"search": {"trials": 4, "families": ["qnn"], "qnn": space}})
+    records = play(Plan(experiment.search, experiment.finalists, SHAPE, 1, 0))
+    chosen = choose_finalists(records, experiment.search, experiment.finalists, SHAPE)
+    qnn = chosen["qnn"]
+    # One more hidden unit on 8 features costs 8 weights, a bias and an output weight.
+    assert any(0 <= qnn.parameters - each.parameters < 10 for each in records if each.family == "mlp")
+    assert chosen["rival-of-qnn"].parameters <= qnn.parameters
+    assert chosen["qnn-unentangled"].options == qnn.options | {"entangle": False}
+    assert chosen["mlp-on-qnn-features"].options["features"] == 8
+
+
+def test_finalists_are_chosen_on_validation_among_complete_trials():
+    def mlp(width):
+        return Candidate.for_table("mlp", {"width": width}, 12)
+
+    records = [
+        record(0, mlp(50), 0.95),
+        record(1, mlp(9), 0.94),
+        record(2, mlp(3), 0.939),
+        record(3, mlp(2), 0.99, status="pruned"),
+        record(4, Candidate.for_table("logistic", {}, 12), 0.80),
+    ]
+    chosen = choose_finalists(records, Experiment().search, Experiment().finalists, SHAPE)
+    assert {role: each.trial for role, each in chosen.items()} == {"mlp": 0, "mlp-smallest": 1, "logistic": 4}
+
+
+def test_asha_compares_within_family_and_size_and_remembers_earlier_drivers():
+    earlier = [
+        TrialRecord(number, "qnn", "", {}, "sampled", "complete", 0, 1, 500, 0.95, rungs=[(20, 0.9), (40, 0.93)])
+        for number in range(4)
+    ]
+    asha = BandedASHA(earlier, prune=True)
+    assert asha.judge("weak", "qnn", 480, 20, 0.7) == asha.STOP
+    assert asha.judge("strong", "qnn", 480, 20, 0.91) == asha.CONTINUE
+    assert asha.judge("strong", "qnn", 480, 40, 0.92) == asha.STOP
+    assert asha.judge("small", "qnn", 20, 20, 0.7) == asha.CONTINUE
+    assert asha.judge("other", "mlp", 480, 20, 0.7) == asha.CONTINUE
