@@ -111,6 +111,7 @@ def _open_manifest(store: Store, fingerprint: str, planned_shards: int, report: 
 def _in_parallel(plan: dict[str, range], *arguments: Any) -> Iterator[tuple[str, bytes, int]]:
     """Each shard's key, bytes and rows as it is ready. Few are in flight, so memory does not grow with their number."""
     import ray
+    from ray.exceptions import RayError, RayTaskError
 
     if not ray.is_initialized():
         raise QtiltError("collecting needs Ray: call it inside `with qtilt.cluster.connect():`")
@@ -126,8 +127,8 @@ def _in_parallel(plan: dict[str, range], *arguments: Any) -> Iterator[tuple[str,
             key = running.pop(ready)
             try:
                 data, rows = ray.get(ready)
-            except ray.exceptions.RayError as error:
-                reason = repr(error.cause) if isinstance(error, ray.exceptions.RayTaskError) else type(error).__name__
+            except RayError as error:
+                reason = repr(error.cause) if isinstance(error, RayTaskError) else type(error).__name__
                 raise QtiltError(f"collecting {key} failed with {reason}; finished shards are kept") from error
             yield key, data, rows
     finally:
@@ -143,7 +144,8 @@ def _collect_shard(
     limit_threads()
     table = pa.concat_tables(_play(network, task, agent, rows_each, exploration, seed) for network in networks)
     buffer = io.BytesIO()
-    pq.write_table(table, buffer, use_dictionary=["network", "episode", "step", "cell", "action", "greedy_action"])
+    repeating: Any = ["network", "episode", "step", "cell", "action", "greedy_action"]
+    pq.write_table(table, buffer, use_dictionary=repeating)
     return buffer.getvalue(), len(table)
 
 

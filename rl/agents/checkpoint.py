@@ -51,7 +51,7 @@ class Checkpoint:
         if not store.exists(_CHECKPOINT_KEY):
             return None
         state = read_state(store, _CHECKPOINT_KEY)
-        return cls(**(state | {"agent": Agent.from_state(state["agent"])}))
+        return cls(agent=Agent.from_state(state.pop("agent")), **state)
 
 
 def read_learning_curve(store: Store) -> pd.DataFrame:

@@ -44,7 +44,7 @@ class BitrateEnv(gym.Env[np.ndarray, int]):
         # The link's whole episode is drawn here, so that every policy meets the same one.
         rng, count = self.np_random, self._chunks + 1
         if self._traces:
-            capacity = stretch_of(self._traces[rng.integers(len(self._traces))], count, rng, self._varied)
+            capacity = stretch_of(self._traces[int(rng.integers(len(self._traces)))], count, rng, self._varied)
             background = np.zeros(count)
         else:
             capacity = np.full(count, LINK)

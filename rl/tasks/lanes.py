@@ -58,7 +58,7 @@ class Lanes:
         by_env = actions.reshape(-1, self.agents)
         rewards = np.zeros(by_env.shape, np.float32)
         terminated, truncated = np.zeros((2, *by_env.shape), bool)
-        for i in range(len(self.envs)) if running is None else np.flatnonzero(running):
+        for i in range(len(self.envs)) if running is None else np.flatnonzero(running).tolist():
             action = by_env[i] if self._many_agents else int(by_env[i, 0])
             self._observed[i], reward, terminated[i], truncated[i], info = self.envs[i].step(action)
             rewards[i] = info.get("agent_rewards", reward)

@@ -61,8 +61,9 @@ class TiltEnv(gym.Env[np.ndarray, np.ndarray]):
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         net, before = self._network, self._measurement.utility
         assert net is not None, "call reset first"
-        gains = net.move_gains(self.tilts)[np.arange(net.num_cells), action]
         tilts = net.apply(self.tilts, action)
+        # `move_gains` for the moves that were made, which is a fraction of the work.
+        gains = net.attach_users(self.tilts).gains(np.arange(net.num_cells), tilts[:, None], net.activity)[:, 0]
         moves = tilts - self.tilts
         costs = self._settings.move_cost * (action != KEEP) + self._settings.reversal_cost * (moves * self._moves < 0)
         self.tilts, self._moves = tilts, moves
