@@ -46,7 +46,7 @@ def coverage_maps(net: Network, settings: Sequence[ArrayLike], pixels: int = 120
         near = np.flatnonzero(in_reach.reshape(len(points), -1).any(axis=1))
         links = build_links(layout, street_users(points[near], mhz), None)
         for index, tilts in enumerate(all_tilts):
-            service = Service(links, tilts, layout.mechanical_tilts)
+            service = Service(links, tilts, layout.mechanical_tilts).attach()
             level = service.snr_db() + NOISE_RSRP_DBM
             stronger = ~(rsrp[index, near] >= level)
             rsrp[index, near[stronger]], sinr[index, near[stronger]] = level[stronger], service.sinr_db()[stronger]

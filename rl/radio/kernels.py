@@ -4,11 +4,12 @@ Powers are in units of the noise. Every loop over lanes is free of branches and 
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy.polynomial import Chebyshev, Polynomial
 
 from .antenna import ArrayPattern
 from .links import LANES, Links
@@ -25,21 +26,39 @@ SERVICE = np.dtype(
 
 SINR_RANGE = (f32(10**-3.0), f32(10**2.5))
 """A link is no worse than at -30 dB and no better than at 25 dB."""
-_COSINE = tuple(f32((-1) ** k * (math.pi / 2) ** (2 * k) / math.factorial(2 * k)) for k in range(7))
+_COSINE = tuple(
+    Chebyshev.interpolate(lambda x: np.cos(np.pi / 2 * np.sqrt(x)), 5, (0, 2.25))
+    .convert(kind=Polynomial)
+    .coef.astype(f32)
+)
+"""cos(pi / 2 * offset) as a polynomial in offset squared, good to float32 for tilts of up to 30 degrees."""
+
+
+class State(NamedTuple):
+    """What depends on the tilts."""
+
+    beams: np.ndarray
+    """(cells,): the sines of the tilts."""
+    far_beams: np.ndarray
+    """(tiles,): the array gain of the cells that have no row."""
+    users: np.ndarray
+    """(tiles,) of SERVICE; zeros until a tile is served."""
+    counts: np.ndarray
+    """(cells,): users attached."""
 
 
 @compiled
 def array_gain(offset: Any, p: ArrayPattern) -> Any:
     """The array's power gain at sin(elevation) - sin(tilt)."""
     x, k = offset * offset, _COSINE
-    cosine = k[0] + x * (k[1] + x * (k[2] + x * (k[3] + x * (k[4] + x * (k[5] + x * k[6])))))
+    cosine = k[0] + x * (k[1] + x * (k[2] + x * (k[3] + x * (k[4] + x * k[5]))))
     c = cosine * cosine
     amplitude = p[0] + c * (p[1] + c * (p[2] + c * (p[3] + c * p[4])))
     return c * (amplitude * amplitude + p[5] * c * c * c) + f32(1e-9)  # never 0, so every user has a cell
 
 
 @compiled
-def pattern_of(links: Links) -> ArrayPattern:
+def _pattern(links: Links) -> ArrayPattern:
     """A tuple stays in registers, where an array would be read again after every store."""
     p = links.array
     return p[0], p[1], p[2], p[3], p[4], p[5]
@@ -62,40 +81,53 @@ def _capacity(signal: Any, interference: Any) -> Any:
 
 
 @compiled
-def serve(
-    links: Links, beams: np.ndarray, far_beams: np.ndarray, tiles: np.ndarray, service: np.ndarray, counts: np.ndarray
-) -> None:
-    """Attach the users of `tiles` to their strongest cells, updating `service` and each cell's user `counts`.
+def tile_scratch(links: Links) -> np.ndarray:
+    """Room for the powers of the largest tile."""
+    rows = 0
+    for tile in range(len(links.tile_starts) - 1):
+        rows = max(rows, links.tile_starts[tile + 1] - links.tile_starts[tile])
+    return np.empty((rows, LANES), f32)
 
-    `beams` are the sines of the tilts, and `far_beams` each tile's array gain of the cells that have no row.
-    """
-    gains, sines, cells, pattern = links.gain, links.sine, links.cell, pattern_of(links)
+
+@compiled
+def serve(links: Links, state: State, tiles: np.ndarray) -> None:
+    powers = tile_scratch(links)
     for tile in tiles:
-        users = service[tile]
+        serve_tile(links, state, tile, powers)
+
+
+@compiled
+def serve_tile(links: Links, state: State, tile: int, powers: np.ndarray) -> None:
+    """Attach a tile's users to their strongest cells, and leave the received power of each of its rows in `powers`."""
+    gains, sines, cells, pattern = links.gain, links.sine, links.cell, _pattern(links)
+    users, counts, first = state.users[tile], state.counts, links.tile_starts[tile]
+    for lane in range(LANES):
+        if users["signal"][lane] > 0:
+            counts[cells[users["row"][lane]]] -= 1
+    for lane in range(LANES):
+        users["signal"][lane] = users["rival"][lane] = 0
+        users["row"][lane] = users["rival_row"][lane] = -1
+        users["interference"][lane] = 1 + state.far_beams[tile] * links.far.gain[tile, lane]
+    for row in range(first, links.tile_starts[tile + 1]):
+        beam = state.beams[cells[row]]
         for lane in range(LANES):
-            if users["signal"][lane] > 0:
-                counts[cells[users["row"][lane]]] -= 1
+            powers[row - first, lane] = gains[row, lane] * array_gain(sines[row, lane] - beam, pattern)
+    for row in range(first, links.tile_starts[tile + 1]):
+        this = np.int32(row)
         for lane in range(LANES):
-            users["signal"][lane] = users["rival"][lane] = 0
-            users["row"][lane] = users["rival_row"][lane] = -1
-            users["interference"][lane] = 1 + far_beams[tile] * links.far.gain[tile, lane]
-        for row in range(links.tile_starts[tile], links.tile_starts[tile + 1]):
-            beam, this = beams[cells[row]], np.int32(row)
-            for lane in range(LANES):
-                power = gains[row, lane] * array_gain(sines[row, lane] - beam, pattern)
-                signal, rival = users["signal"][lane], users["rival"][lane]
-                best_row, rival_row = users["row"][lane], users["rival_row"][lane]
-                beaten, beaten_row = min(power, signal), best_row if power > signal else this
-                users["signal"][lane] = max(power, signal)
-                users["row"][lane] = best_row + this - beaten_row
-                users["rival"][lane] = max(beaten, rival)
-                users["rival_row"][lane] = rival_row + (beaten > rival) * (beaten_row - rival_row)
-                users["interference"][lane] += beaten
-        for lane in range(LANES):
-            users["capacity"][lane] = _capacity(users["signal"][lane], users["interference"][lane])
-        for lane in range(LANES):
-            if users["signal"][lane] > 0:
-                counts[cells[users["row"][lane]]] += 1
+            power, signal, rival = powers[row - first, lane], users["signal"][lane], users["rival"][lane]
+            best_row, rival_row = users["row"][lane], users["rival_row"][lane]
+            beaten, beaten_row = min(power, signal), best_row if power > signal else this
+            users["signal"][lane] = max(power, signal)
+            users["row"][lane] = best_row + this - beaten_row
+            users["rival"][lane] = max(beaten, rival)
+            users["rival_row"][lane] = rival_row + (beaten > rival) * (beaten_row - rival_row)
+            users["interference"][lane] += beaten
+    for lane in range(LANES):
+        users["capacity"][lane] = _capacity(users["signal"][lane], users["interference"][lane])
+    for lane in range(LANES):
+        if users["signal"][lane] > 0:
+            counts[cells[users["row"][lane]]] += 1
 
 
 @compiled
@@ -105,17 +137,10 @@ def _crowding(users: int, activity: float) -> float:
 
 
 @compiled
-def trial_gains(
-    links: Links,
-    service: np.ndarray,
-    counts: np.ndarray,
-    activity: float,
-    beams: np.ndarray,
-    movers: np.ndarray,
-    trials: np.ndarray,
-) -> np.ndarray:
+def trial_gains(links: Links, state: State, activity: float, movers: np.ndarray, trials: np.ndarray) -> np.ndarray:
     """The change in summed log throughput if one of `movers` alone took one of its `trials` for a beam."""
-    gains, sines, cells, pattern = links.gain, links.sine, links.cell, pattern_of(links)
+    gains, sines, cells, pattern = links.gain, links.sine, links.cell, _pattern(links)
+    service, counts, beams = state.users, state.counts, state.beams
     changes = np.zeros(trials.shape)
     ratios, switches = np.empty(LANES, f32), np.empty(LANES, np.int32)
     partners = np.empty(len(service) * LANES + 1, np.int64)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .channel import NOISE_DBM_PER_HZ
-from .kernels import array_gain, compiled, f32, log, pattern_of
+from .kernels import State, compiled, f32, log, serve_tile, tile_scratch
 from .links import LANES, Links
 
 
@@ -86,18 +86,13 @@ _DEGREES = f32(180 / math.pi)
 
 
 @compiled
-def measure_cells(
-    links: Links,
-    service: np.ndarray,
-    counts: np.ndarray,
-    beams: np.ndarray,
-    bandwidths_mhz: np.ndarray,
-    activity: float,
-    kpis: np.ndarray,
-) -> float:
-    """Fill in `kpis`, which holds the configuration and otherwise zeros. Returns the summed log throughput."""
-    _sum_interference(links, service, beams, kpis)
-    utility = _sum_users(links, service, counts, beams, bandwidths_mhz, activity, kpis)
+def measure_cells(links: Links, state: State, bandwidths_mhz: np.ndarray, activity: float, kpis: np.ndarray) -> float:
+    """Serve all users and fill in `kpis`, which holds the configuration and zeros. Returns summed log throughput."""
+    powers, counts = tile_scratch(links), state.counts
+    for tile in range(len(state.users)):
+        serve_tile(links, state, tile, powers)
+        _sum_interference(links, state, tile, powers, kpis)
+    utility = _sum_users(links, state, bandwidths_mhz, activity, kpis)
     for cell in range(len(counts)):
         own, users = kpis[cell], counts[cell]
         edge_weight, caused = own[ACTIVE_USERS], own[INTERFERENCE_CAUSED]
@@ -110,7 +105,7 @@ def measure_cells(
         for column in range(INTERFERENCE_ANGLE, INTERFERENCE_BELOW_BEAM + 1):
             own[column] /= max(caused, 1e-9)
         own[INTERFERENCE_CAUSED] = _DB * math.log((caused + 0.1) / (users + 1))
-    _average_neighbours(links, service, kpis)
+    _average_neighbours(links, state.users, kpis)
     return utility
 
 
@@ -120,15 +115,14 @@ def _limited(angle: Any, limit: Any) -> Any:
 
 
 @compiled
-def _sum_interference(links: Links, service: np.ndarray, beams: np.ndarray, kpis: np.ndarray) -> None:
-    gains, sines, pattern = links.gain, links.sine, pattern_of(links)
-    for row in range(len(gains)):
-        users, cell, this = service[links.tile[row]], links.cell[row], np.int32(row)
-        beam = beams[cell]
+def _sum_interference(links: Links, state: State, tile: int, powers: np.ndarray, kpis: np.ndarray) -> None:
+    users, sines, first = state.users[tile], links.sine, links.tile_starts[tile]
+    for row in range(first, links.tile_starts[tile + 1]):
+        cell, this = links.cell[row], np.int32(row)
+        beam = state.beams[cell]
         caused = angles = above = below = f32(0)
         for lane in range(LANES):
-            offset = sines[row, lane] - beam
-            power, angle = gains[row, lane] * array_gain(offset, pattern), offset * _DEGREES
+            power, angle = powers[row - first, lane], (sines[row, lane] - beam) * _DEGREES
             reported = (users["row"][lane] != this) & (power > _REPORTED * users["signal"][lane])
             share = power / users["interference"][lane] * f32(reported)
             caused += share
@@ -142,17 +136,9 @@ def _sum_interference(links: Links, service: np.ndarray, beams: np.ndarray, kpis
 
 
 @compiled
-def _sum_users(
-    links: Links,
-    service: np.ndarray,
-    counts: np.ndarray,
-    beams: np.ndarray,
-    bandwidths_mhz: np.ndarray,
-    activity: float,
-    kpis: np.ndarray,
-) -> float:
+def _sum_users(links: Links, state: State, bandwidths_mhz: np.ndarray, activity: float, kpis: np.ndarray) -> float:
     """Add each user to its cell's columns. ACTIVE_USERS gathers the weights of EDGE_ANGLE for the time being."""
-    utility = 0.0
+    service, counts, beams, utility = state.users, state.counts, state.beams, 0.0
     mbps_per_nat = np.empty(len(counts), f32)
     for cell in range(len(counts)):
         mbps_per_nat[cell] = BITS_PER_NAT * bandwidths_mhz[cell] / (1 + max(counts[cell] - 1, 0) * activity)

@@ -38,7 +38,7 @@ class Measurement:
     @cached_property
     def throughput_mbps(self) -> np.ndarray:
         cell = self.serving_cell
-        sharers = 1 + (self._service.counts[cell] - 1) * self._activity
+        sharers = 1 + (self._service.state.counts[cell] - 1) * self._activity
         return BITS_PER_NAT * self._service.per_user("capacity") * self._layout.bandwidths_mhz[cell] / sharers
 
     def summary(self) -> dict[str, float]:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ...core import InputError
 from .antenna import UNIFORM_ARRAY
-from .kpis import HEIGHT, KPIS, MECHANICAL_TILT, SITE_DISTANCE, TILT, measure_cells
+from .kpis import HEIGHT, KPIS, MECHANICAL_TILT, SITE_DISTANCE, TILT
 from .layout import (
     FREQUENCY_MHZ,
     FREQUENCY_RANGE_MHZ,
@@ -162,13 +162,11 @@ class Network:
         Without `tilts`, at the present ones.
         """
         tilts = self.checked_tilts(tilts)
-        service = self.attach_users(tilts)
+        service = Service(self._links, tilts, self.layout.mechanical_tilts)
         kpis = self._configuration.copy()
         kpis[:, TILT] = tilts
-        total = measure_cells(
-            self._links, service.users, service.counts, service.beams, self.layout.bandwidths_mhz, self.activity, kpis
-        )
-        return Measurement(kpis, total / self.num_users, self.layout, service, self.activity)
+        utility = service.measure(self.layout.bandwidths_mhz, self.activity, kpis)
+        return Measurement(kpis, utility, self.layout, service, self.activity)
 
     def move_gains(self, tilts: ArrayLike) -> np.ndarray:
         """(cells, 3): the change in utility if one cell alone went down, kept its tilt, or went up.
@@ -193,7 +191,7 @@ class Network:
 
     def attach_users(self, tilts: np.ndarray) -> Service:
         """The state behind `measure`, for searches that move one cell at a time."""
-        return Service(self._links, tilts, self.layout.mechanical_tilts)
+        return Service(self._links, tilts, self.layout.mechanical_tilts).attach()
 
     def _stepped(self, tilts: np.ndarray, steps: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum(tilts + steps, self.min_tilts), self.max_tilts)

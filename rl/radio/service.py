@@ -1,8 +1,11 @@
 """Users attached to cells at some tilts: the state that the kernels work on."""
 
+from typing import Self
+
 import numpy as np
 
-from .kernels import SERVICE, array_gain, serve, trial_gains
+from .kernels import SERVICE, State, array_gain, serve, trial_gains
+from .kpis import measure_cells
 from .links import Links
 
 _FAR_SINE = 0.005  # distant users lie just under the horizon
@@ -13,17 +16,24 @@ def beam_sines(tilts: np.ndarray) -> np.ndarray:
 
 
 class Service:
+    """No user has a cell until `attach` or `measure` is called."""
+
     def __init__(self, links: Links, tilts: np.ndarray, mechanical_tilts: np.ndarray) -> None:
-        self.links = links
-        self.beams = beam_sines(tilts)
-        self.users = np.zeros(len(links.far.gain), SERVICE)
-        self.counts = np.zeros(len(tilts), np.int64)
-        self._far_beams = np.zeros(len(self.users), np.float32)
-        if links.far.weights.size:
+        far, tiles = links.far, len(links.far.gain)
+        far_beams = np.zeros(tiles, np.float32)
+        if far.weights.size:
             at_horizon = array_gain.py_func(_FAR_SINE - beam_sines(tilts + mechanical_tilts), tuple(links.array))
-            by_region = np.bincount(links.far.region, at_horizon) / np.bincount(links.far.region)
-            self._far_beams = links.far.weights @ by_region.astype(np.float32)
-        serve(links, self.beams, self._far_beams, np.arange(len(self.users)), self.users, self.counts)
+            far_beams = far.weights @ (np.bincount(far.region, at_horizon) / np.bincount(far.region)).astype(np.float32)
+        self.links = links
+        self.state = State(beam_sines(tilts), far_beams, np.zeros(tiles, SERVICE), np.zeros(len(tilts), np.int64))
+
+    def attach(self) -> Self:
+        serve(self.links, self.state, np.arange(len(self.state.users)))
+        return self
+
+    def measure(self, bandwidths_mhz: np.ndarray, activity: float, kpis: np.ndarray) -> float:
+        """Attach the users and fill in `kpis`. Returns the utility."""
+        return measure_cells(self.links, self.state, bandwidths_mhz, activity, kpis) / len(self.links.slots)
 
     def snr_db(self) -> np.ndarray:
         return 10 * np.log10(self.per_user("signal"))
@@ -33,16 +43,16 @@ class Service:
 
     def per_user(self, field: str) -> np.ndarray:
         """A field of `SERVICE`, in the users' own order."""
-        return self.users[field].ravel()[self.links.slots]
+        return self.state.users[field].ravel()[self.links.slots]
 
     def gains(self, cells: np.ndarray, tilts: np.ndarray, activity: float) -> np.ndarray:
         """The change in utility if one of `cells` alone took one of its `tilts` (cells, trials)."""
-        totals = trial_gains(self.links, self.users, self.counts, activity, self.beams, cells, beam_sines(tilts))
+        totals = trial_gains(self.links, self.state, activity, cells, beam_sines(tilts))
         return totals / len(self.links.slots)
 
     def move(self, cell: int, tilt: float) -> None:
         """Tilt one cell, and attach anew only the users who hear it."""
         links = self.links
-        self.beams[cell] = np.sin(np.radians(tilt))
+        self.state.beams[cell] = np.sin(np.radians(tilt))
         tiles = links.tile[links.by_cell[links.cell_starts[cell] : links.cell_starts[cell + 1]]]
-        serve(links, self.beams, self._far_beams, tiles, self.users, self.counts)
+        serve(links, self.state, tiles)
