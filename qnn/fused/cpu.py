@@ -122,7 +122,7 @@ class _Adjoint(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, *slopes: torch.Tensor) -> tuple[torch.Tensor, None, None]:
+    def backward(ctx: Any, *slopes: torch.Tensor) -> tuple[torch.Tensor, None, None]:  # pyright: ignore[reportIncompatibleMethodOverride]
         weights, kept = ctx.saved_tensors
         kept, ctx.undone = None if ctx.undone else kept, True  # a second backward pass must simulate again
         return ctx.program.backward(weights.detach().numpy(), ctx.x, kept, slopes[0].contiguous().numpy()), None, None

@@ -116,7 +116,7 @@ def distribute(terms: Array, branch: int, trig: Array, torques: Array, at: int, 
 @jit
 def turn(state: Array, step: Record, branch: int, turns: Array, at: int) -> None:
     q = _load_pair(turns, 2 * at, 2 * at + 1)
-    size, target, fixed, chosen = 1 << step.bits, step.target, step.target | step.control, step.control * branch
+    size, target, fixed, chosen = 1 << step.bits, step.target, step.target + step.control, step.control * branch
     free = 0
     while free < size:
         low = free | chosen
@@ -127,7 +127,7 @@ def turn(state: Array, step: Record, branch: int, turns: Array, at: int) -> None
 @jit
 def turn_back(state: Array, adjoint: Array, step: Record, branch: int, turns: Array, torques: Array, at: int) -> None:
     undo = _conjugate(_load_pair(turns, 2 * at, 2 * at + 1))
-    size, target, fixed, chosen = 1 << step.bits, step.target, step.target | step.control, step.control * branch
+    size, target, fixed, chosen = 1 << step.bits, step.target, step.target + step.control, step.control * branch
     x = y = z = splat(0)
     free = 0
     while free < size:

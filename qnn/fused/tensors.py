@@ -69,7 +69,7 @@ class _Unitaries(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, *adjoint: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, *adjoint: Tensor) -> tuple[Tensor | None, ...]:  # pyright: ignore[reportIncompatibleMethodOverride]
         state, *factors = ctx.saved_tensors
         both, sets, slopes = torch.cat([state, adjoint[0]]), len(state), []
         for step, factor in zip(reversed(ctx.steps), reversed(factors), strict=True):
@@ -144,7 +144,7 @@ class TorchProgram:
         turns = iter(self._turns[0](*fixed)), iter(self._turns[1](*varying))
         phases = (((top * angles[:, None, slots]) @ bottom).view(sets, -1, 1) for slots, top, bottom in self._phases)
         return [
-            next(turns[inputs.per_row(step)]) if step.kind == TURN else (1j * next(phases)).exp().cfloat()
+            next(turns[inputs.per_row(step)]) if step.kind == TURN else (1j * next(phases)).exp().to(torch.complex64)
             for step in self._program.steps
             if step.kind in (TURN, PHASE)
         ]

@@ -5,6 +5,7 @@ import pytest
 import torch
 from qiskit.circuit import ParameterVector
 from qtilt.core import InputError
+from qtilt.qnn.ansatz import LAYERS
 from qtilt.qnn.design import Design
 from support.circuits import qiskit_outputs, random_design
 
@@ -70,7 +71,7 @@ def test_49_of_the_studys_280_weights_are_dead():
     assert (~Design(14, readout="first").live_weights).sum() == 49
 
 
-@pytest.mark.parametrize("ansatz", range(1, 20))
+@pytest.mark.parametrize("ansatz", LAYERS)
 def test_live_weights_are_exactly_those_that_move_a_read_out(ansatz):
     rng = np.random.default_rng(ansatz)
     shallow_and_real = Design(5, "angle", ansatz, layers=1, readout="first", trained_scales=True)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from qtilt.core import InputError
+from qtilt.qnn.ansatz import LAYERS, PATTERNS
 from qtilt.qnn.design import Design
 from qtilt.qnn.fused import chunks, cpu, forward
 from qtilt.qnn.fused.fusion import Diagonal, fuse
@@ -41,22 +42,35 @@ def two_threads():
     torch.set_num_threads(before)
 
 
-@pytest.mark.parametrize("ansatz", range(1, 20))
-def test_every_route_matches_qiskit_and_its_finite_differences(ansatz):
+def check_against_qiskit(design, rng):
+    """Values on every route and backend, and the gradient along a random direction against a finite difference."""
+    x, weights = draw(design, 18, seed=rng)  # the last two rows fall in a partly filled block
+    expected = qiskit_outputs(design, x[-2:], weights)
+    pull, direction = rng.normal(size=expected.shape), rng.normal(size=design.num_weights)
+    slope = (pull * (qiskit_outputs(design, x[-2:], weights.numpy() + 1e-7 * direction) - expected)).sum() / 1e-7
+    for route in routes(design):
+        for device, backend in WAYS:
+            tracked = weights.clone().requires_grad_()
+            outputs = design.bind(x, device=device, route=route.name, backend=backend)(tracked)[-2:]
+            outputs.backward(torch.tensor(pull))
+            assert outputs.detach().numpy() == pytest.approx(expected, abs=1e-5), (design, route.name, backend)
+            assert tracked.grad.numpy() @ direction == pytest.approx(slope, abs=3e-4), (design, route.name, backend)
+
+
+@pytest.mark.parametrize("ansatz", LAYERS)
+def test_every_route_matches_qiskit(ansatz):
     rng = np.random.default_rng(ansatz)
-    for seed in range(6):
-        design = random_design(rng, ansatz, max_qubits=7)
-        x, weights = draw(design, 18, seed=seed)  # the last two rows fall in a partly filled block
-        expected = qiskit_outputs(design, x[-2:], weights)
-        pull, direction = rng.normal(size=expected.shape), rng.normal(size=design.num_weights)
-        slope = (pull * (qiskit_outputs(design, x[-2:], weights.numpy() + 1e-7 * direction) - expected)).sum() / 1e-7
-        for route in routes(design):
-            for device, backend in WAYS:
-                tracked = weights.clone().requires_grad_()
-                outputs = design.bind(x, device=device, route=route.name, backend=backend)(tracked)[-2:]
-                outputs.backward(torch.tensor(pull))
-                assert outputs.detach().numpy() == pytest.approx(expected, abs=1e-5), (design, route.name, backend)
-                assert tracked.grad.numpy() @ direction == pytest.approx(slope, abs=3e-4), (design, route.name, backend)
+    for _ in range(6):
+        check_against_qiskit(random_design(rng, ansatz, max_qubits=7), rng)
+
+
+def test_a_new_ansatz_needs_only_its_line_in_the_table(monkeypatch):
+    rng, pairs = np.random.default_rng(0), sorted(set(PATTERNS) - {"each", "inner"})
+    steps = [f"{gate}:{pattern}" for gate in ("cx", "cz", "crx", "crz", "crz,cz") for pattern in pairs]
+    steps += 3 * [f"{gate}:{pattern}" for gate in ("h", "rx", "ry", "rz") for pattern in ("each", "inner")]
+    for ansatz in range(len(LAYERS) + 1, len(LAYERS) + 41):
+        monkeypatch.setitem(LAYERS, ansatz, " ".join([*rng.choice(steps, 4), "rx:each", *rng.choice(steps, 2)]))
+        check_against_qiskit(random_design(rng, ansatz, max_qubits=4), rng)
 
 
 def test_the_reference_expectations(shared):
