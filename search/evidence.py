@@ -1,0 +1,152 @@
+"""What the verdict, the study's claims and the report are computed from: one reading of a run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from . import layout
+from .families import FAMILIES
+from .intervals import Estimate, Tally, accuracy_gap, ratio
+from .records import TrialRecord
+
+if TYPE_CHECKING:
+    from .run import Run
+
+AGENT = "agent"
+GAIN = "gain_over_single_tilt"
+
+
+@dataclass(frozen=True, eq=False)
+class Finalist:
+    name: str
+    family: str
+    design: str
+    parameters: int
+    validation_accuracy: float
+    accuracy: float
+    """On the test rows, as a mean over seeds. So is `balanced_accuracy`."""
+    balanced_accuracy: float
+    tally: Tally
+    details: dict[str, Any]
+
+    @property
+    def unentangled(self) -> bool:
+        return self.family == "qnn" and self.details["hardware"]["two_qubit_gates"] == 0
+
+    @property
+    def title(self) -> str:
+        """Such as "79-parameter QNN"."""
+        kind = "unentangled QNN" if self.unentangled else FAMILIES[self.family].title
+        return f"{self.parameters:,}-parameter {kind.replace('trees', 'tree model')}"
+
+    def over(self, other: Finalist) -> Estimate:
+        """This one's test accuracy less the other's."""
+        return accuracy_gap(self.tally, other.tally)
+
+
+class Evidence:
+    """Parts that the run does not hold yet are empty."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        return self.run.manifest
+
+    @cached_property
+    def data(self) -> dict[str, Any]:
+        return self.run.data if self.run.store.exists(layout.DATA) else {}
+
+    @cached_property
+    def records(self) -> list[TrialRecord]:
+        return self.run.records
+
+    @cached_property
+    def closed_loop(self) -> pd.DataFrame:
+        return self.run.closed_loop
+
+    @cached_property
+    def finalists(self) -> list[Finalist]:
+        """Scored from the stored predictions."""
+        if not (rows := self.run.finalists.to_dict("records")):
+            return []
+        details, predictions, (groups, _) = self.run.details, self._predictions, self._groups
+        classes = pd.Index(predictions["label"].unique().tolist())
+        truth = classes.get_indexer(pd.Index(predictions["label"]))
+        sizes, finalists = np.bincount(groups), []
+        for row in rows:
+            name = row["finalist"]
+            columns = [predictions[f"{name}:{seed}"] for seed in range(row["seeds"])]
+            hits = np.array([classes.get_indexer(pd.Index(column)) == truth for column in columns])
+            by_row = hits.mean(axis=0)
+            balanced = float((np.bincount(truth, by_row) / np.bincount(truth)).mean())
+            tally = Tally(np.bincount(groups, by_row), hits.mean(axis=1), sizes)
+            known = (row[column] for column in ("family", "design", "parameters", "validation_accuracy"))
+            finalists.append(Finalist(name, *known, float(hits.mean()), balanced, tally, details[name]))
+        return finalists
+
+    @cached_property
+    def roles(self) -> dict[str, Finalist]:
+        return {role: finalist for finalist in self.finalists for role in finalist.details["roles"]}
+
+    @property
+    def best(self) -> Finalist:
+        """The most accurate on the test rows; of equals, the smallest."""
+        return max(self.finalists, key=lambda finalist: (round(finalist.accuracy, 12), -finalist.parameters))
+
+    @cached_property
+    def contests(self) -> list[tuple[Finalist, Finalist]]:
+        """Each QNN that won on validation, with the best classical model that has no more parameters."""
+        rivals = {
+            role.removeprefix("rival-of-"): each for role, each in self.roles.items() if role.startswith("rival-of-")
+        }
+        qnns = {role: each for role, each in self.roles.items() if each.family == "qnn" and role in rivals}
+        return list({qnn.name: (qnn, rivals[role]) for role, qnn in qnns.items()}.values())
+
+    @property
+    def resampled(self) -> str:
+        """What the intervals leave out in turn, such as "9 test networks"."""
+        groups, grouped = self._groups
+        unit = "rows" if not grouped else "networks" if self.data.get("task") else "groups"
+        return f"{groups.max() + 1:,} test {unit}"
+
+    def by_network(self, policy: str, column: str, start: str | None = None) -> np.ndarray:
+        """A closed-loop figure on each network: from one kind of start, or as the mean of all."""
+        rows = self.closed_loop.loc[self.closed_loop["policy"] == policy]
+        rows = rows.loc[rows["start"] == start] if start else rows
+        return rows.groupby("network")[column].mean().to_numpy()
+
+    def gain_kept(self, policy: str, start: str | None = None) -> Estimate | None:
+        """The share that a policy has of the agent's gain over the best single tilt. None unless that gain is clear."""
+        teacher = self.by_network(AGENT, GAIN, start)
+        return ratio(self.by_network(policy, GAIN, start), teacher) if ratio(teacher).sign > 0 else None
+
+    @cached_property
+    def _predictions(self) -> pd.DataFrame:
+        return self.run.predictions
+
+    @cached_property
+    def _groups(self) -> tuple[np.ndarray, bool]:
+        """Each test row's group, and whether there are any. Rows stand alone unless they form two groups or more."""
+        codes, names = pd.factorize(self._predictions["group"], use_na_sentinel=False)
+        return (codes, True) if len(names) > 1 else (np.arange(len(codes)), False)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def signed(value: float, form: str = ".2f") -> str:
+    return format(value, f"+{form}").replace("-", "−")
+
+
+def in_points(gap: Estimate) -> str:
+    """Such as "+0.42 points, interval −0.10 to +0.94"."""
+    value, low, high = (signed(100 * share) for share in gap)
+    return f"{value} points, interval {low} to {high}"
