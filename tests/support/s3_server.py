@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 BUCKET = "qtilt-tests"
 ACCESS_KEY, SECRET_KEY = "test-access-key", "test-secret-key"
@@ -42,17 +43,16 @@ class S3Server:
         moto = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(self.port)]
         with (self.folder / "server.log").open("wb") as log:
             command = self._seaweed_command() if self.is_seaweed else moto
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, cwd=self.folder)
-        try:
-            self._wait_until_writable()
-        except BaseException:
-            self.__exit__()
-            raise
+            environment = os.environ | self.environment
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, cwd=self.folder, env=environment)
         return self
 
     def __exit__(self, *_exception):
         self.process.kill()
         self.process.wait()
+        for port in (self.port, *self._other_ports):
+            for leftover in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                leftover.unlink()
 
     def apply(self, monkeypatch):
         for name in [name for name in os.environ if name.startswith("AWS_")]:
@@ -82,7 +82,8 @@ class S3Server:
         )
         return ["weed", "server", *options.split(), *ports]
 
-    def _wait_until_writable(self):
+    def wait_until_writable(self):
+        """SeaweedFS takes one write as it starts, and holds back all others for its first 15 s."""
         import boto3
         from botocore.config import Config
         from botocore.exceptions import BotoCoreError, ClientError
@@ -94,7 +95,8 @@ class S3Server:
             with suppress(BotoCoreError, ClientError):
                 self.client.create_bucket(Bucket=BUCKET)
             with suppress(BotoCoreError, ClientError):
-                self.client.put_object(Bucket=BUCKET, Key="ready", Body=b"ready")
+                for key in ("first", "second"):
+                    self.client.put_object(Bucket=BUCKET, Key=key, Body=b"ready")
                 return
             time.sleep(0.1)
         raise RuntimeError(f"the S3 server did not start:\n{(self.folder / 'server.log').read_text()[-2000:]}")
@@ -130,11 +132,11 @@ class Proxy:
                 pair = client, socket.create_connection(self._target)
                 self._open += pair
                 for ends in (pair, pair[::-1]):
-                    ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     threading.Thread(target=self._pump, args=ends, daemon=True).start()
 
     def _pump(self, source, sink):
         with suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while (data := source.recv(1 << 16)) and not self._down:
                 sink.sendall(data)
         self._drop(source, sink)
