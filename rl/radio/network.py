@@ -171,8 +171,7 @@ class Network:
     def move_gains(self, tilts: ArrayLike) -> np.ndarray:
         """(cells, 3): the change in utility if one cell alone went down, kept its tilt, or went up.
 
-        A cell's first step out of a poor tilt often loses, so a learner should look far ahead: acting on these gains
-        alone closes about 85% of the gap to the optimum, and on their sum discounted by 0.9 about 91%.
+        A cell's first step out of a poor tilt often loses, so a learner should sum these over several steps.
         """
         tilts = self.checked_tilts(tilts)
         trials = self._stepped(tilts, ACTION_STEPS[:, None]).T.copy()

@@ -87,6 +87,8 @@ class Fields:
     def identifiers(self) -> list[str]:
         frame, column = self.require("cell")
         names = frame[column].astype("str").str.strip()
+        if names.str.fullmatch(r"\d+\.0").all():  # whole numbers that some tool saved as floats
+            names = names.str.removesuffix(".0")
         self.refuse("cell", (frame[column].isna() | (names == "")).to_numpy(), "is no cell identifier; fill it in")
         repeated = names.duplicated().to_numpy()
         self.refuse("cell", repeated, "is repeated; give each cell one row, or name a unique column (cell=NAME)")

@@ -96,6 +96,11 @@ def test_a_second_table_is_matched_by_identifier():
         read_sites(cells(), config=config[:3])
 
 
+def test_identifiers_saved_as_floats_lose_their_point():
+    assert read_sites(cells(cell=["1.0", "2.0", "30.0"])).cell_ids == ("1", "2", "30")
+    assert read_sites(cells(cell=["1.0", "1.1", "1.2"])).cell_ids == ("1.0", "1.1", "1.2")
+
+
 def test_demand_places_the_users():
     demand = pd.DataFrame({"x": [100, -200, 90_000], "y": [0, 0, 0], "Erlang": [3, 1, 50]})
     net = Network.from_sites(cells(), users=4000, demand=demand, columns={"demand": "Erlang"})
