@@ -1,8 +1,8 @@
 """Bytes and tables in and out: a local folder or S3, and users' files. pandas and boto3 load on first use."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from ..core.lazy import lazy_exports
 from .lease import Lease
 from .store import Store, check_run_name, open_parent, open_store
 
@@ -30,9 +30,7 @@ __all__ = [
     "write_table",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = {"TableOptions": "options", "read_table": "tables", "write_table": "writing"}.get(name, "columns")
-    return getattr(importlib.import_module(f".{module}", __name__), name)
+__getattr__ = lazy_exports(
+    __name__,
+    dict.fromkeys(__all__, "columns") | {"TableOptions": "options", "read_table": "tables", "write_table": "writing"},
+)

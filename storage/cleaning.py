@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -25,6 +24,7 @@ from .notation import (
     parse_numbers,
     parse_whole_numbers,
     pc,
+    plain_marks,
     without,
 )
 from .options import TableOptions
@@ -42,7 +42,7 @@ def clean_table(raw: RawTable, name: str, options: TableOptions, text_keys: set[
     labels = [" ".join(_plain(label).split()) for label in raw.names]
     labels = [label.removeprefix("'") if re.match(r"'[=+\-@]", label) else label for label in labels]
     names = [f"column_{at + 1}" if _UNNAMED.fullmatch(label) else label for at, label in enumerate(labels)]
-    style = replace(raw.style, decimal=options.decimal)
+    style = raw.style or _style_of(raw.table, options)
     categorical = [pa.types.is_dictionary(column.type) for column in raw.table.columns]
     threads = ThreadPoolExecutor(pa.cpu_count())
     each = threads.map if len(raw.table) > _ROWS_FOR_THREADS else map
@@ -88,6 +88,11 @@ def clean_table(raw: RawTable, name: str, options: TableOptions, text_keys: set[
 
 def _is_text(column: Column) -> bool:
     return column.type in (pa.string(), pa.large_string())
+
+
+def _style_of(table: pa.Table, options: TableOptions) -> NumberStyle:
+    cells = (cell for column in table.columns if _is_text(column) for cell in column[:20].to_pylist())
+    return NumberStyle(options.decimal, plain_marks(filter(None, cells)))
 
 
 def _plain(text: str) -> str:

@@ -23,6 +23,8 @@ from .raw import File, RawTable
 
 _BLOCK_BYTES = 4 * MAX_LINE_BYTES
 _DELIMITERS = ",;\t|"
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
+"""What spreadsheets save. A few accents are too little to tell the other code pages apart."""
 _DIALECT_LINES = 25
 _NOT_A_ROW = re.compile(r"[\s\x1a`,;]*|#.*")
 
@@ -114,7 +116,8 @@ def _survey(file: File, gzipped: bool) -> _Text:
 
 
 def _encoding(text: _Text, options: TableOptions) -> str:
-    found = options.encoding or chardet.detect(text.accented or text.head[:1024], prefer_superset=False)["encoding"]
+    sample = text.accented or text.head[:1024]
+    found = options.encoding or chardet.detect(sample, include_encodings=_ENCODINGS, prefer_superset=False)["encoding"]
     if not found:
         raise InputError(f"{text.file.name} is not a table; give CSV, TSV, xlsx or Parquet")
     return codecs.lookup(found).name.replace("ascii", "utf-8")
@@ -125,11 +128,14 @@ def _delimiter(head: str, options: TableOptions, name: str) -> str:
         return options.delimiter.replace("tab", "\t")
     lines = itertools.islice(io.StringIO(head, newline=None), options.skip_rows, None)
     lines = [line[:400].strip(" \n") for line in itertools.islice(filter(str.strip, lines), _DIALECT_LINES)]
+    body = lines[len(lines) // 2 :]
+    if all(re.search(r"[;\t|]", line) for line in body):
+        body = [re.sub(r"(?<=\d),(?=\d)", "", line) for line in body]  # These may well be decimal commas.
     # Spaces separate columns only where nothing else can, since names and dates have them too.
-    candidates = [mark for mark in _DELIMITERS if any(mark in line for line in lines[len(lines) // 2 :])] or [" "]
+    candidates = [mark for mark in _DELIMITERS if any(mark in line for line in body)] or [" "]
     if len(candidates) == 1:
         return candidates[0]
-    dialect = clevercsv.Detector().detect("\n".join(lines), delimiters=candidates)
+    dialect = clevercsv.Detector().detect("\n".join(lines).replace("\0", ""), delimiters=candidates)
     if dialect is None or not dialect.delimiter:
         raise InputError(
             f"{name}: columns may be separated by {' or '.join(map(repr, candidates))}; set table.delimiter"

@@ -1,5 +1,6 @@
 """Where the table starts among the first rows of a file or sheet, and whether it has a header."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from .options import TableOptions
 SAMPLE_ROWS = 120
 _LONGEST_PREAMBLE = 60
 _GAPS = frozenset(NUMBER_GAPS)
+_LOOSE_NUMBER = re.compile(r"[-−–(]?\d+(\s\d{3})*([.,．]\d+)?[-)]?")
 
 Row = list[str]
 
@@ -79,7 +81,7 @@ class _Sample:
                 lead.append(position)
         # Of several, the one with the most names; then one that follows a blank row; then the first.
         best = max(lead, key=lambda at: (self._names_in(at), self._follows_blank(at), -at), default=None)
-        if best is not None and not (self.is_remark(best) and self._census(first)[1] == 0 and self.used > 1):
+        if best is not None:
             return best
         if sure or self._numbers_its_columns(first):
             return first
@@ -92,7 +94,7 @@ class _Sample:
         if any(row[self.width :]) or any(self.columns[len(row) :]):
             raise InputError(
                 f"{name}: the header in row {position + 1} has {len(row)} fields and the rows below have "
-                f"{self.width}; mend the header, put decimal commas in quotes, or set table.delimiter"
+                f"{self.width}; mend the header, put decimal commas in quotes, or set table.delimiter or skip_rows"
             )
         return [row[0].removeprefix("# "), *row[1:], *[""] * self.width][: self.width]
 
@@ -108,9 +110,12 @@ class _Sample:
     def is_units_row(self, position: int) -> bool:
         if position + 1 >= len(self.rows):
             return False
+        cells = [cell for cell in self.rows[position] if cell]
         values, words = self._census(position)
-        bracketed = all(cell[0] in "([" for cell in self.rows[position] if cell)
-        return not values and words >= (1 if bracketed else 2)
+        only_units = len(cells) == words + cells.count("-") and (
+            len(cells) > 1 or "".join(cells).startswith(("(", "["))
+        )
+        return not values and (words > 1 or only_units)
 
     def _census(self, position: int) -> tuple[int, int]:
         """How many values and how many words the row has in the columns of numbers and dates."""
@@ -120,8 +125,10 @@ class _Sample:
         return values, len(cells) - values
 
     def _fits(self, position: int) -> bool:
-        """False for a title or comment that a delimiter happens to cut up."""
+        """False for a title or a comment, even one that a delimiter happens to cut up."""
         row = self.rows[position]
+        if row[0] and self._names_in(position) == 1 < self.used:
+            return False
         return len(row) == self.width or not (row[0].startswith("#") or self._follows_blank(position + 2))
 
     def _is_detail(self, position: int) -> bool:
@@ -158,4 +165,4 @@ class _Sample:
 
 
 def _is_value(cell: str) -> bool:
-    return bool(readings(cell.replace("−", "-")) or DATE.match(cell))
+    return bool(readings(cell) or DATE.match(cell) or _LOOSE_NUMBER.fullmatch(cell))

@@ -10,19 +10,33 @@ import pyarrow.parquet as pq
 from ..core import InputError
 from .columns import listed
 from .limits import check_bytes, check_shape
+from .notation import pc
 from .raw import File, RawTable
 from .store import Store
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 _MANIFEST = "_manifest.json"
 _HIVE_GAP = "__HIVE_DEFAULT_PARTITION__"
 
 
 def parse_parquet(file: File) -> pa.Table:
     with _opened(file) as parquet:
+        schema = parquet.schema_arrow
+    # A text that is stored once can stand in millions of rows, so it is measured before it is spread out.
+    texts = [field.name for field in schema if field.type in _TEXT_TYPES and schema.names.count(field.name) == 1]
+    with _opened(file, read_dictionary=texts) as parquet:
         table = parquet.read()
         table.validate(full=True)
-        return table
+    coded = [chunk for column in table.columns if pa.types.is_dictionary(column.type) for chunk in column.chunks]
+    lengths = [
+        pc.binary_length(chunk.dictionary).take(chunk.indices)
+        for chunk in coded
+        if chunk.type.value_type in _TEXT_TYPES
+    ]
+    size = sum(pc.sum(chunk).as_py() or 0 for chunk in lengths)
+    check_bytes(file.name, size, size)
+    return table.cast(schema) if texts else table
 
 
 def read_parquet(file: File) -> RawTable:
@@ -64,10 +78,12 @@ def read_parquet_folder(folder: Store, name: str) -> RawTable:
 
 
 @contextmanager
-def _opened(file: File) -> Generator[pq.ParquetFile]:
+def _opened(file: File, read_dictionary: list[str] | None = None) -> Generator[pq.ParquetFile]:
     try:
         with file.open() as stream:
-            yield pq.ParquetFile(stream, page_checksum_verification=True)
+            yield pq.ParquetFile(stream, read_dictionary=read_dictionary, page_checksum_verification=True)
+    except MemoryError:
+        raise
     except (pa.ArrowException, OSError, UnicodeError):
         raise InputError(f"{file.name} is cut short or is not Parquet; write or copy it again") from None
 

@@ -31,5 +31,6 @@ class RawTable:
     """The number that an editor shows for the first row of `table`."""
     skipped: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     """Sorted numbers of the later rows that `table` leaves out."""
-    style: NumberStyle = field(default_factory=NumberStyle)
+    style: NumberStyle | None = None
+    """Set by a reader that has looked at the numbers already."""
     notes: list[str] = field(default_factory=list)

@@ -32,11 +32,12 @@ def read_table(
     """
     options = options or TableOptions()
     text_keys = set(map(column_key, (*text_columns, *options.text)))
-    if isinstance(source, pd.DataFrame):
-        name, raw = _FRAME_NAME, _from_frame(source)
-    else:
-        name, raw = str(source), _from_location(source, options, text_keys)
-    return clean_table(raw, name, options, text_keys)
+    name = _FRAME_NAME if isinstance(source, pd.DataFrame) else str(source)
+    try:
+        raw = _from_frame(source) if isinstance(source, pd.DataFrame) else _from_location(source, options, text_keys)
+        return clean_table(raw, name, options, text_keys)
+    except MemoryError:
+        raise InputError(f"{name} does not fit in this machine's memory; use a sample of its rows") from None
 
 
 def _from_location(location: str | Path, options: TableOptions, text_keys: set[str]) -> RawTable:

@@ -41,7 +41,7 @@ def read_workbook(file: File, options: TableOptions) -> RawTable:
 
 
 def _read_sheet(file: File, wanted: str | None) -> tuple[dict[int, Row], list[str]]:
-    """The filled rows, by position, of the wanted sheet or else of the first with anything on it."""
+    """The filled rows, by position, of the wanted sheet or else of the first with a table on it."""
     with file.open() as stream, warnings.catch_warnings(action="ignore", category=UserWarning):
         unpacked = sum(entry.file_size for entry in zipfile.ZipFile(stream).infolist())
         check_bytes(file.name, unpacked, stream.size(), MAX_WORKBOOK_BYTES)
@@ -52,11 +52,16 @@ def _read_sheet(file: File, wanted: str | None) -> tuple[dict[int, Row], list[st
             sheets = [sheet for sheet in book.worksheets if column_key(sheet.title) == column_key(wanted)][:1]
             if not sheets:
                 raise InputError(f"{file.name} has no sheet {quoted(wanted)}; set table.sheet to one of {titles}")
+        best, title = {}, ""
         for sheet in sheets:
-            if rows := _filled_rows(sheet, file.name):
-                note = f"{file.name}: read {quoted(sheet.title)} of the sheets {titles}. For another, set table.sheet."
-                return rows, [note] if len(sheets) > 1 else []
-    return {}, []
+            rows = _filled_rows(sheet, file.name)
+            is_table = len(rows) > 2 and sum(map(bool, rows[max(rows)])) > 1  # Unlike a cover sheet.
+            if is_table or len(rows) > len(best):
+                best, title = rows, sheet.title
+            if is_table:
+                break
+    note = f"{file.name}: read {quoted(title)} of the sheets {titles}. For another, set table.sheet."
+    return best, [note] if len(sheets) > 1 else []
 
 
 def _filled_rows(sheet: Any, name: str) -> dict[int, Row]:
@@ -64,18 +69,15 @@ def _filled_rows(sheet: Any, name: str) -> dict[int, Row]:
     rows, width = {}, 0
     for position, cells in zip(range(_LAST_ROW), sheet.iter_rows(), strict=False):
         width = max(width, len(cells))
-        if any(row := [_cell_text(cell) for cell in cells]):
+        if position % 64 == 0:
+            check_shape(name, position, width, MAX_WORKBOOK_VALUES)
+        if any(row := ["" if cell.value is None else _cell_text(cell) for cell in cells]):
             rows[position] = row
-        if position % 256 == 0:
-            check_shape(name, len(rows), width, MAX_WORKBOOK_VALUES)
-    check_shape(name, len(rows), width, MAX_WORKBOOK_VALUES)
     return rows
 
 
 def _cell_text(cell: Any) -> str:
     value = cell.value
-    if value is None:
-        return ""
     if type(value) is int and set(cell.number_format) == {"0"}:  # 7, shown as 007
         return str(value).zfill(len(cell.number_format))
     if type(value) is float and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", str(value)):

@@ -72,6 +72,8 @@ def _natural_split(frame: pd.DataFrame, roles: dict[str, Role], notes: list[str]
     """The group or the time column of a table whose rows are not independent."""
     if is_trajectory_table(frame):
         return require_column(frame, TRAJECTORY_GROUP), None
+    # A column that is mostly empty, such as remarks or a closing date, is not what the rows are organised by.
+    roles = {name: role for name, role in roles.items() if role and frame[name].count() > 0.9 * len(frame)}
     times = [name for name, role in roles.items() if role is Role.TIME]
     identifiers = [frame[name] for name, role in roles.items() if role is Role.IDENTIFIER]
     # A stray repeat in a row identifier matters less than the order in time.
@@ -88,7 +90,7 @@ def _natural_split(frame: pd.DataFrame, roles: dict[str, Role], notes: list[str]
         if group and repeating[group] < _MIN_GROUPS:
             raise InputError(
                 f"{source_name(frame)}, column {quoted(group)}: this identifier repeats, but {repeating[group]} values "
-                "are too few to split by; give --group or --time, or set data.split=random"
+                "are too few to split by; give --group or --time, list it in data.keep, or set data.split=random"
             )
     time = None if group else max(times, key=lambda name: frame[name].nunique(), default=None)
     if group or time:

@@ -32,7 +32,7 @@ _IDENTIFIER_NAME = re.compile(
     rf"|({_THINGS}) ?(id|no|nr|num|number|name|code|key|index)?"
 )
 _TIME_NAME = re.compile(
-    r"(.* )?(time ?stamp|date ?time|date)( utc| s| ms)?|(unix ?|epoch ?)?time( utc| s| ms)?|ts|epoch"
+    r"(.* )?(time ?stamp|date ?time|date)( utc| s| ms)?|(unix ?|epoch ?)?time( utc| s| ms)?|ts|epoch|when"
 )
 _OUTCOME_NAME = re.compile(
     r"(greedy )?action( taken)?|rewards?|done|terminated|truncated|next .*|.* (next|after)|q values?( .*)?"
@@ -56,6 +56,8 @@ def column_role(frame: pd.DataFrame, name: str) -> Role:
     if is_text(column) and name not in frame.attrs.get("doubts", ()):
         many = column.nunique() > min(MAX_CATEGORIES, max(column.count() // 2, 2))
         return Role.IDENTIFIER if many else Role.FEATURE
+    if _tells_time(column):
+        return Role.TIME
     return Role.IDENTIFIER if _counts_rows(column) else Role.FEATURE
 
 
@@ -94,6 +96,14 @@ def _echoes(column: pd.Series, y: np.ndarray, classes: list) -> bool:
 
 def _is_constant(column: pd.Series) -> bool:
     return column.iloc[:100].nunique() < 2 and column.nunique() < 2
+
+
+def _tells_time(column: pd.Series) -> bool:
+    """Rising numbers that are dates since 2000 as a spreadsheet counts days, or as Unix counts seconds or less."""
+    if is_text(column) or len(column) < _MIN_ROWS_TO_JUDGE or not column.is_monotonic_increasing:
+        return False
+    ranges = [(36_526, 55_000), *((9.5e8 * 1000**power, 2.5e9 * 1000**power) for power in range(4))]
+    return any(low <= column.iloc[0] and column.iloc[-1] <= high for low, high in ranges)
 
 
 def _counts_rows(column: pd.Series) -> bool:

@@ -1,0 +1,137 @@
+"""The table reader against pandas, and how reading and preparing grow with the table.
+
+python benchmarks/tables.py [--rows 200000] [--only read growth s3]
+
+`s3` starts the tests' own server on loopback: SeaweedFS if `weed` is on the PATH, otherwise moto's.
+"""
+
+import argparse
+import multiprocessing
+import os
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+from qtilt.search.data import DataSettings, load_table_data
+from qtilt.storage import open_store, read_table
+from timing import duration, median_seconds, once, peak_bytes, print_table, ratio
+
+
+def kpi_table(rows, kpis=26, decimals=4):
+    """An operator's export: a cell, a time, counters, measurements and an action."""
+    rng = np.random.default_rng(0)
+    values = rng.normal(10, 20, (kpis, rows))
+    return pa.table(
+        {
+            "cell": pa.array([f"{cell:06}" for cell in range(5000)]).take(np.arange(rows) % 5000),
+            "time": np.datetime64("2024-01-01T00:00:00") + np.arange(rows) // 5000 * 900,
+            **{f"count_{at}": rng.integers(0, 5000, rows) for at in range(kpis // 4)},
+            **{f"kpi_{at}": values[at].round(decimals) for at in range(kpis // 4, kpis)},
+            "decision": pa.array(["down", "keep", "up"]).take(rng.integers(0, 3, rows)),
+        }
+    )
+
+
+def write_csv(table, path, delimiter=",", decimal="."):
+    sink = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(table, sink, pyarrow.csv.WriteOptions(delimiter=delimiter, quoting_style="none"))
+    with pa.output_stream(path) as file:
+        file.write(sink.getvalue().to_pybytes().replace(b'"', b"").replace(b".", decimal.encode()))
+
+
+def compare_readers(folder, rows):
+    """pandas is told the dialect and the types that qtilt has to find, and both must give the same table."""
+    cases = [
+        ("KPI export", "t.csv", kpi_table(rows), {}),
+        ("`;` and decimal commas", "t.csv", kpi_table(rows), {"delimiter": ";", "decimal": ","}),
+        ("17-digit floats", "t.csv", kpi_table(rows // 2, decimals=15), {}),
+        ("gzipped", "t.csv.gz", kpi_table(rows // 8), {}),
+        ("wide", "t.csv", kpi_table(rows // 80, kpis=2000), {}),
+        ("small", "t.csv", kpi_table(1000), {}),
+    ]
+    for name, file, table, dialect in cases:
+        write_csv(table, path := folder / file, **dialect)
+
+        def with_pandas(path=path, dialect=dialect):
+            return pd.read_csv(path, dtype={"cell": str}, parse_dates=["time"], **dialect)
+
+        pd.testing.assert_frame_equal(read_table(path), with_pandas())
+        ours, theirs = (median_seconds(call, repeats=5) for call in (lambda path=path: read_table(path), with_pandas))
+        goal = "" if name == "small" else "above 1x"
+        yield (
+            name,
+            f"{len(table):,} x {table.num_columns:,}",
+            duration(ours),
+            duration(theirs),
+            ratio(theirs / ours),
+            goal,
+        )
+
+
+def prepare_once(path, warm_up):
+    def prepare(path):
+        data = load_table_data(DataSettings(path=path, label="decision"), seed=0)
+        data.encoder.fit_transform(data.train.x)
+
+    prepare(warm_up)
+    seconds = []
+    return peak_bytes(lambda: seconds.append(once(lambda: prepare(path))[0])), seconds[0]
+
+
+def measure_growth(folder, rows):
+    """Read, check, split and encode, each size in a new process."""
+    write_csv(kpi_table(200), warm_up := folder / "warm.csv")
+    first = None
+    for length, kpis, growth in [(rows, 26, ""), (10 * rows, 26, "10x rows"), (rows, 260, "10x columns")]:
+        write_csv(kpi_table(length, kpis), path := folder / "t.csv")
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            memory, seconds = pool.submit(prepare_once, path, warm_up).result()
+        first = first or (memory, seconds)
+        grown = [ratio(seconds / first[1]), ratio(memory / first[0]), "about 10x"] if growth else [""] * 3
+        yield f"{length:,} x {kpis + 3}", growth, duration(seconds), f"{memory / 1e6:,.0f} MB", *grown
+
+
+def compare_s3(folder):
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    from support.s3_server import BUCKET, S3Server
+
+    with S3Server(folder) as server, ThreadPoolExecutor(10) as pool:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            del os.environ[name]
+        os.environ.update(server.environment)
+        server.wait_until_writable()
+        store = open_store(f"s3://{BUCKET}/trials")
+        list(pool.map(lambda number: store.write(f"{number}.json", bytes(1000)), range(2000)))
+
+        def with_boto3(key):
+            return server.client.get_object(Bucket=BUCKET, Key=f"trials/{key}")["Body"].read()
+
+        ours = median_seconds(lambda: store.read_many(store.list()))
+        theirs = median_seconds(lambda: list(pool.map(with_boto3, store.list())))
+        yield "SeaweedFS" if server.is_seaweed else "moto", duration(ours), duration(theirs), ratio(theirs / ours)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=200_000, help="of the usual table")
+    parser.add_argument("--only", nargs="+", choices=["read", "growth", "s3"], default=["read", "growth", "s3"])
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        if "read" in arguments.only:
+            header = ["file", "shape", "read_table", "pandas.read_csv", "speed-up", "goal"]
+            print_table(header, compare_readers(folder, 2 * arguments.rows))
+        if "growth" in arguments.only:
+            header = ["shape", "growth", "time", "peak memory", "time grew", "memory grew", "goal"]
+            print_table(header, measure_growth(folder, arguments.rows))
+        if "s3" in arguments.only:
+            print_table(["list and read 2,000 objects", "store", "boto3 on 10 threads", "speed-up"], compare_s3(folder))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""Nothing leaks across a split or a fold."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from qtilt.search.data import DataSettings, balanced_subsample, load_table_data
+
+
+def sides(data):
+    """Every (earlier, later) pair of row sets that must be kept apart, as positions in the DataFrame."""
+    pooled = np.concatenate([data.train.rows, data.validation.rows]) - 1
+    parts = [part.rows - 1 for part in (data.train, data.validation, data.test)]
+    return [*combinations(parts, 2), *((pooled[train], pooled[held]) for train, held in data.folds)]
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=30)
+@given(seed=st.integers(0, 2**31), rows=st.integers(400, 900), by_group=st.booleans(), by_time=st.booleans())
+def test_groups_periods_and_duplicates_never_straddle(seed, rows, by_group, by_time):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(2 * rows, 2))[rng.integers(0, 2 * rows, rows)], columns=["a", "b"])
+    table = table.assign(g=rng.integers(0, 20, rows), t=rng.integers(0, 40, rows), label=rng.integers(0, 3, rows))
+    choice = {"group": "g" if by_group else None, "time": "t" if by_time else None}
+    data = load_table_data(DataSettings(label="label", features=["a", "b"], **choice), seed, table)
+    for earlier, later in ((table.iloc[first], table.iloc[second]) for first, second in sides(data)):
+        assert len(earlier) and len(later)
+        assert set(earlier["a"]).isdisjoint(later["a"])
+        assert not by_group or set(earlier["g"]).isdisjoint(later["g"])
+        assert not by_time or earlier["t"].max() < later["t"].min()
+    lost = rows - len(data.train) - len(data.validation) - len(data.test)
+    assert any(f"Left out {lost} rows" in note for note in data.notes) if by_group or by_time else lost == 0
+
+
+def test_a_rare_class_reaches_every_part_and_folds_share_out_the_pool(kpis, load):
+    data = load(kpis.assign(label=["rare"] * 5 + ["usual"] * 295))
+    assert [int((part.y == 0).sum()) for part in (data.train, data.validation, data.test)] == [3, 1, 1]
+    assert sorted(np.concatenate([held for _, held in data.folds])) == list(range(240))
+
+
+def test_a_repeating_identifier_sets_the_split_sites_before_cells(kpis, load):
+    table = kpis.assign(cell_id=np.arange(300) // 5, Site=[f"{row // 15:03}" for row in range(300)])
+    data = load(table)
+    assert data.split == "by Site"
+    assert [len(set(part.groups)) for part in (data.train, data.validation, data.test)] == [12, 4, 4]
+    assert "000" in np.concatenate([data.train.groups, data.validation.groups, data.test.groups])
+    assert load(table, group="CELL ID").split == "by cell_id"
+    assert load(table, split="random").split == "at random within each class"
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.date_range("2024-01-01", periods=300, freq="h"),
+        pd.date_range("2024-01-01", periods=300).strftime("%d/%m/%Y"),
+        45_000 + np.arange(300),
+        1_700_000_000 + 900 * np.arange(300),
+    ],
+    ids=["iso", "day first", "spreadsheet days", "unix seconds"],
+)
+def test_a_timestamp_sets_the_split(kpis, load, times):
+    data = load(kpis.assign(measured=times))
+    assert (data.split, list(data.train.x)) == ("by time (measured)", ["load", "sinr", "overlap"])
+    assert data.test.rows.tolist() == list(range(242, 302))
+
+
+def test_rows_of_the_test_table_leave_the_training_table(kpis, load):
+    kpis["site"] = np.arange(300) // 10
+    data = load(kpis[:250], kpis[230:])
+    assert (len(data.train) + len(data.validation), len(data.test)) == (230, 70)
+    assert any("Left out 20 rows" in note for note in data.notes)
+    assert any("2 values of 'site' are in both tables" in note for note in data.notes)
+
+
+@pytest.mark.parametrize(("rows", "counts"), [(9, [3, 3, 3]), (45, [20, 5, 20]), (500, [100, 5, 50])])
+def test_a_subsample_is_as_balanced_as_the_classes_allow(rows, counts):
+    y = np.repeat([0, 1, 2], [100, 5, 50])
+    chosen = balanced_subsample(y, rows, seed=0)
+    assert np.bincount(y[chosen]).tolist() == counts
+    assert (np.diff(chosen) > 0).all()
+    np.testing.assert_array_equal(chosen, balanced_subsample(y, rows, seed=0))
