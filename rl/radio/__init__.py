@@ -3,6 +3,7 @@
 from .closed_loop import Policy, evaluate_policies, run_policy, summarise_policies, yardstick_tilts
 from .coverage import CoverageMap, coverage_maps
 from .draw import draw_network, site_list_of
+from .kpi_file import MeasuredKpis, read_kpis
 from .kpis import KPI_NAMES, KPIS
 from .measurement import Measurement
 from .network import ACTION_NAMES, DOWN, KEEP, UP, Network
@@ -21,6 +22,7 @@ __all__ = [
     "KPI_NAMES",
     "UP",
     "CoverageMap",
+    "MeasuredKpis",
     "Measurement",
     "Network",
     "NetworkSettings",
@@ -36,6 +38,7 @@ __all__ = [
     "optimum",
     "path_loss_db",
     "plan_tilts",
+    "read_kpis",
     "read_sites",
     "rule_policy",
     "run_policy",

@@ -1,7 +1,7 @@
 """What the columns of site lists and demand tables are called, and finding them across a list and its second table."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -84,23 +84,23 @@ class Fields:
             value = "the empty value" if pd.isna(frame[column].iloc[row]) else quoted(frame[column].iloc[row])
             raise InputError(f"{cell_place(frame, row, column)}: {value} {complaint}")
 
-    def identifiers(self) -> list[str]:
+    def identifiers(self, unique: bool = True) -> list[str]:
         frame, column = self.require("cell")
         names = frame[column].astype("str").str.strip()
         if names.str.fullmatch(r"\d+\.0").all():  # whole numbers that some tool saved as floats
             names = names.str.removesuffix(".0")
         self.refuse("cell", (frame[column].isna() | (names == "")).to_numpy(), "is no cell identifier; fill it in")
-        repeated = names.duplicated().to_numpy()
+        repeated = names.duplicated().to_numpy() & unique
         self.refuse("cell", repeated, "is repeated; give each cell one row, or name a unique column (cell=NAME)")
         return names.tolist()
 
 
-def check_mapping(mapping: Mapping[str, str]) -> None:
+def check_mapping(mapping: Mapping[str, str], known: Collection[str]) -> None:
     for field in mapping:
-        if field not in COLUMN_NAMES:
-            nearest = difflib.get_close_matches(field, COLUMN_NAMES, n=1)
-            hint = f"did you mean {nearest[0]!r}?" if nearest else f"the fields are {', '.join(COLUMN_NAMES)}"
-            raise InputError(f"columns: {quoted(field)} is not a field of a site list; {hint}")
+        if field not in known:
+            nearest = difflib.get_close_matches(field, known, n=1)
+            hint = f"did you mean {nearest[0]!r}?" if nearest else f"the fields are {', '.join(known)}"
+            raise InputError(f"columns: {quoted(field)} is not a field of this table; {hint}")
 
 
 def read_fields(source: Table, mapping: Mapping[str, str], options: TableOptions | None) -> Fields:

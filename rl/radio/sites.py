@@ -87,7 +87,7 @@ def read_sites(
     `columns` maps fields to names that are not recognised. `frequency_mhz` is for cells that the list gives none.
     """
     defaults, mapping = scenario_named(scenario), dict(columns or {})
-    check_mapping(mapping)
+    check_mapping(mapping, COLUMN_NAMES)
     fields = read_fields(source, mapping, table)
     name, count = source_name(fields.frames[0]), len(fields.frames[0])
     if count > MAX_CELLS:
