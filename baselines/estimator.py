@@ -139,6 +139,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
         Models that train in steps keep the weights that score best on `validation`, and tell `callback` of each step.
         """
+        vars(self).pop("num_parameters_", None)  # an abandoned fit must not pass for the one before it
         x, labels = self._validate(X, y=y, reset=True)
         check_classification_targets(labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)

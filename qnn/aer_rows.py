@@ -1,6 +1,7 @@
 """A design on Aer as hardware would run it: a circuit for each row, and slopes by parameter shift."""
 
 import math
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -15,7 +16,7 @@ from .design import Design
 from .estimator import Floats
 from .gates import Gate, Observable
 
-ROWS_PER_RUN = 1024
+ROWS_PER_RUN = 256
 SHIFT_RULES = {
     1: [(math.pi / 2, 0.5)],
     2: [(math.pi / 2, (2 + math.sqrt(2)) / 8), (3 * math.pi / 2, -(2 - math.sqrt(2)) / 8)],
@@ -55,17 +56,33 @@ class RowRoute:
                 x_slopes[:, gate.feature] += slope(gate, 0, np.arange(len(self._features)) == column)
         return weight_slopes, x_slopes
 
+    def expect_at(self, shots: Sequence[int], weights: Floats, x: Floats) -> Floats:
+        """(len(shots), rows, outputs), from one run at the most shots: the other counts are drawn from among those."""
+        outputs = np.empty((len(shots), len(x), self.design.num_outputs))
+        for row, results in enumerate(self._results(weights, x[:, self._features], max(shots))):
+            for place, count in enumerate(shots):
+                outputs[place, row] = self._read([{"counts": self._thin(one["counts"], count)} for one in results])
+        return outputs
+
+    def _thin(self, counts: dict[str, int], shots: int) -> dict[str, int]:
+        kept = self.simulator.rng.multivariate_hypergeometric(list(counts.values()), shots)
+        return dict(zip(counts, kept.tolist(), strict=True))
+
     def _expect(self, weights: Floats, uploads: Floats) -> Floats:
-        """`uploads` has a column for each gate of the encoding, so that a repeated feature can be shifted in one."""
+        outputs = [self._read(results) for results in self._results(weights, uploads, self.simulator.shots)]
+        return np.reshape(outputs, (len(uploads), self.design.num_outputs))
+
+    def _results(self, weights: Floats, uploads: Floats, shots: int | None) -> Iterator[list[dict[str, Any]]]:
+        """Each row's results, one for each basis.
+
+        `uploads` has a column for each gate of the encoding, so that a repeated feature can be shifted in just one.
+        """
         circuit = append_gates(QuantumCircuit(self.design.num_qubits), self.design.gates, weights, self._inputs)
-        circuits = self._measuring(circuit) if self.simulator.shots else [self._saving(circuit)]
-        outputs = np.empty((len(uploads), self.design.num_outputs))
+        circuits = self._measuring(circuit) if shots else [self._saving(circuit)]
         for start in range(0, len(uploads), ROWS_PER_RUN):
             block = uploads[start : start + ROWS_PER_RUN]
-            results = self.simulator.run(circuits, dict(zip(self._inputs, block.T.tolist(), strict=True)))
-            for row in range(len(block)):
-                outputs[start + row] = self._read(results[row :: len(block)])
-        return outputs
+            results = self.simulator.run(circuits, dict(zip(self._inputs, block.T.tolist(), strict=True)), shots)
+            yield from (results[row :: len(block)] for row in range(len(block)))
 
     def _saving(self, circuit: QuantumCircuit) -> QuantumCircuit:
         circuit = self.simulator.translate(circuit)

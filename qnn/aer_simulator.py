@@ -18,6 +18,8 @@ from .gates import Gate
 HARDWARE_GATES = ["cz", "rz", "sx", "x"]
 """The basis of IBM's Heron processors."""
 NOISY_SHOTS = 1024
+WIDEST_DENSITY_MATRIX = 10
+"""Wider noisy circuits are simulated once for each shot."""
 WIDEST_STATE_VECTOR = 20
 """Wider circuits run as matrix product states on the CPU."""
 
@@ -89,15 +91,16 @@ class Simulator:
         self.device = "cpu" if device == "cpu" or self.tensors else aer_devices()[-1]
         self.noise = None if noise is None else noise_model(noise)
         self.shots = NOISY_SHOTS if shots is None and self.noise else shots
-        self._rng = np.random.default_rng(seed)
-        self._backend = AerSimulator(
-            method="matrix_product_state" if self.tensors else "automatic" if self.noise else "statevector",
-            device="GPU" if self.device == "cuda" else "CPU",
-            noise_model=self.noise,
-            max_parallel_threads=torch.get_num_threads(),
-            max_parallel_experiments=0,
+        self.rng = np.random.default_rng(seed)
+        options: dict[str, Any] = {"method": "matrix_product_state" if self.tensors else "statevector"}
+        if self.noise and qubits <= WIDEST_DENSITY_MATRIX:
+            # Fusing gates with their noise is four times faster at seven qubits, where Aer would not yet do it.
+            options = {"method": "density_matrix", "fusion_threshold": 1}
+        if self.device == "cuda":
             # Batches of bound parameters are reported wrong across several GPUs.
-            **({"target_gpus": [0]} if self.device == "cuda" else {}),
+            options |= {"device": "GPU", "target_gpus": [0]}
+        self._backend = AerSimulator(
+            noise_model=self.noise, max_parallel_threads=torch.get_num_threads(), max_parallel_experiments=0, **options
         )
 
     def translate(self, circuit: QuantumCircuit) -> QuantumCircuit:
@@ -107,11 +110,13 @@ class Simulator:
         basis = self.noise.basis_gates if self.noise else _TENSOR_GATES
         return transpile(circuit, basis_gates=basis, optimization_level=1, seed_transpiler=0)
 
-    def run(self, circuits: Sequence[QuantumCircuit], binds: dict[Any, Any] | None = None) -> list[dict[str, Any]]:
+    def run(
+        self, circuits: Sequence[QuantumCircuit], binds: dict[Any, Any] | None = None, shots: int | None = None
+    ) -> list[dict[str, Any]]:
         """The data of each circuit under each binding of its parameters, circuit by circuit."""
         used = [{key: binds[key] for key in circuit.parameters} for circuit in circuits] if binds else None
         result = self._backend.run(
-            list(circuits), used, shots=self.shots or 1, seed_simulator=int(self._rng.integers(2**31))
+            list(circuits), used, shots=shots or self.shots or 1, seed_simulator=int(self.rng.integers(2**31))
         ).result()
         if not result.success:
             raise QtiltError(f"Aer failed: {' '.join(result.status.split())}")

@@ -7,7 +7,7 @@ one run backwards, with the states and their adjoints side by side. Only encodin
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import Any
 
 import numpy as np
@@ -26,15 +26,21 @@ UNITARY_BLOCK, STACKED_BLOCK = 2**22, 2**16
 """Amplitudes at a time. One unitary serves as many rows as fit in memory; stacked rows are fastest within the cache."""
 
 
+def _encodes(gate: Gate) -> bool:
+    return gate.feature is not None
+
+
 class StackedRoute:
     name = "aer stacked"
 
     def __init__(self, design: Design, simulator: Simulator) -> None:
         self.design, self.simulator = design, simulator
         self._size = 2**design.num_qubits
-        self._stretches = [list(run) for _, run in groupby(design.live_gates, lambda gate: gate.feature is None)]
+        self._opening = list(takewhile(_encodes, design.live_gates))
+        self._stretches = [list(run) for _, run in groupby(design.live_gates[len(self._opening) :], _encodes)]
         block = UNITARY_BLOCK if design.num_qubits <= WIDEST_UNITARY else STACKED_BLOCK
         self._block_rows = max(1, block // self._size)
+        self._encoded: tuple[Floats, States] | None = None
         self._probes: dict[tuple[str, int | None], SaveExpectationValue] = {}
 
     def expect(self, weights: Floats, x: Floats) -> Floats:
@@ -47,16 +53,16 @@ class StackedRoute:
 
     def slopes(self, weights: Floats, x: Floats, pull: Floats, of_x: bool) -> tuple[Floats, Floats]:
         weight_slopes, x_slopes = np.zeros_like(weights), np.zeros_like(x)
+        stretches = [self._opening, *self._stretches] if of_x and self._opening else self._stretches
         for rows in self._blocks(x):
             states = self._evolve(weights, x[rows])
             adjoints: Any = sum(
                 pull[rows, columns] @ phases.T * states[:, flipped] for flipped, columns, phases in self._paulis
             )
-            for place, gates in reversed(list(enumerate(self._stretches))):
-                if gates[0].feature is None:
-                    needed = of_x or place > 1
-                    states, adjoints = self._undo(gates, weights, states, adjoints, weight_slopes, needed)
-                elif of_x or place:
+            for place, gates in reversed(list(enumerate(stretches))):
+                if not _encodes(gates[0]):
+                    states, adjoints = self._undo(gates, weights, states, adjoints, weight_slopes, needed=place > 0)
+                else:
                     for gate in reversed(gates):
                         x_slopes[rows, gate.feature] += rotation_slopes(states, adjoints, gate)
                         back = -x[rows, gate.feature]
@@ -80,26 +86,39 @@ class StackedRoute:
         ]
 
     def _evolve(self, weights: Floats, x: Floats) -> States:
-        states = np.ones((len(x), 1), complex)
+        if self._encoded is None or not np.array_equal(x, self._encoded[0]):
+            self._encoded = x.copy(), self._encode(x)
+        states = self._encoded[1]
         for gates in self._stretches:
-            if gates[0].feature is not None:
+            if _encodes(gates[0]):
                 for gate in gates:
-                    states = apply_gate(widen(states, 2 << gate.wires[0]), gate, x[:, gate.feature])
+                    states = apply_gate(states, gate, x[:, gate.feature])
                 continue
-            states = widen(states, self._size)
             by_basis = len(states) > self._size
             circuit, norm = self._load(np.eye(self._size, dtype=complex) if by_basis else states)
             append_gates(circuit, gates, weights)
             moved = self._run(circuit)[1] * norm
             states = states @ moved if by_basis else moved[: len(states)]
-        return widen(states, self._size)
+        return states
+
+    def _encode(self, x: Floats) -> States:
+        """The product states that the opening gates make: RY, then a phase."""
+        angles = {name: np.zeros((self.design.num_qubits, len(x))) for name in ("ry", "p")}
+        for gate in self._opening:
+            angles[gate.name][gate.wires[0]] = x[:, gate.feature]
+        # Built with rows along the fast axis, since the first few products are only a few amplitudes long.
+        states = np.ones((self._size, len(x)), complex)
+        for wire, (turn, phase) in enumerate(zip(angles["ry"] / 2, angles["p"], strict=True)):
+            np.multiply(states[: 2**wire], np.sin(turn) * np.exp(1j * phase), out=states[2**wire : 2 << wire])
+            states[: 2**wire] *= np.cos(turn)
+        return states.T
 
     def _undo(
         self, gates: Sequence[Gate], weights: Floats, states: States, adjoints: States, slopes: Floats, needed: bool
     ) -> tuple[States, States]:
         """Add the gates' slopes to `slopes`. If `needed`, return the states and adjoints from before the gates."""
         rows, by_basis = len(states), len(states) > self._size
-        pair = (adjoints.conj().T @ states, np.eye(self._size)) if by_basis else (states, adjoints)
+        pair = (adjoints.conj().T @ states, np.eye(self._size, dtype=complex)) if by_basis else (states, adjoints)
         # The lowest qubit above the design's tells a state from its adjoint.
         circuit, norm = self._load(np.stack(pair, axis=1).reshape(-1, self._size))
         inverse = -weights

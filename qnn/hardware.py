@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from itertools import pairwise, product
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +14,6 @@ from qiskit.transpiler import CouplingMap
 from scipy.stats import binomtest
 
 from ..core import InputError
-from .aer import AerForward
 from .aer_rows import RowRoute
 from .aer_simulator import HARDWARE_GATES, Simulator, append_gates
 from .estimator import Floats, log_probabilities, require_count, require_positive
@@ -28,8 +27,7 @@ if TYPE_CHECKING:
 
     from .classifier import QNNClassifier
 
-PROBE_SHOTS = 2
-FEWEST_ROWS = 5
+FEWEST_ROWS = 10
 
 
 def heron_coupling() -> CouplingMap:
@@ -53,10 +51,8 @@ def transpiled_size(model: QNNClassifier, backend: BackendV2 | None = None) -> d
     design = model.design_
     inputs = ParameterVector("x", sum(gate.feature is not None for gate in design.live_gates))
     circuit = append_gates(QuantumCircuit(design.num_qubits), design.live_gates, model.weights_, inputs)
-    target: dict[str, Any] = {"basis_gates": HARDWARE_GATES, "coupling_map": heron_coupling()}
-    routed = transpile(
-        circuit, optimization_level=2, seed_transpiler=0, **({"backend": backend} if backend else target)
-    )
+    heron: dict[str, Any] = {} if backend else {"basis_gates": HARDWARE_GATES, "coupling_map": heron_coupling()}
+    routed = transpile(circuit, backend, optimization_level=2, seed_transpiler=0, **heron)
     return {
         "device": backend.name if backend else "IBM Heron r2",
         "qubits": len({qubit for instruction in routed.data for qubit in instruction.qubits}),
@@ -79,12 +75,15 @@ def noisy_accuracy(
 ) -> list[dict[str, Any]]:
     """Accuracy on Aer for each pair of `noise` (as `QNNClassifier` takes it) and `shots`, in about `seconds`.
 
-    Each pair takes as many rows of one random order as its share of the time allows. Its record has `shots`, `noise`,
-    `rows`, `accuracy` with a 95% Wilson interval from `low` to `high`, `exact_accuracy` on the same rows, and `device`.
-    Where not even a few rows were affordable, `rows` is 0 and the accuracies are None.
+    Each noise level takes as many rows of one random order as its share of the time allows. A pair's record has `shots`,
+    `noise`, `rows`, `accuracy` with a 95% Wilson interval from `low` to `high`, `exact_accuracy` on the same rows, and
+    `device`. Where not even ten rows were affordable, `rows` is 0 and the accuracies are None.
     """
     require_positive("seconds", seconds)
     require_count("max_rows", max_rows)
+    for count in shots:
+        require_count("shots", count)
+    routes = [RowRoute(model.design_, Simulator(model.design_.num_qubits, device, 1, n or None, seed)) for n in noise]
     deadline = time.perf_counter() + seconds
     design, angles, labels = model.design_, model.angles(X), np.asarray(y)
     if labels.shape != (len(angles),):
@@ -97,41 +96,41 @@ def noisy_accuracy(
         return model.classes_[codes] == labels[: len(outputs)]
 
     exact_hits = hits(read_out(design.bind(angles), model.weights_))
-    records, pairs = [], list(product(noise, shots))
-    for place, (errors, count) in enumerate(pairs):
-        simulator = Simulator(design.num_qubits, device, count, errors or None, seed)
-        share = (deadline - time.perf_counter()) / (len(pairs) - place)
-        found = hits(_outputs_within(share, model, angles, simulator))
-        record = {"shots": count, "noise": errors, "rows": len(found), "device": simulator.device}
-        figures = [None] * 4
-        if len(found):
-            interval = binomtest(int(found.sum()), len(found)).proportion_ci(method="wilson")
-            figures = [float(figure) for figure in (found.mean(), *interval, exact_hits[: len(found)].mean())]
-        records.append(record | dict(zip(("accuracy", "low", "high", "exact_accuracy"), figures, strict=True)))
+    records = []
+    for place, (errors, route) in enumerate(zip(noise, routes, strict=True)):
+        now = time.perf_counter()
+        outputs = _outputs_by(now + (deadline - now) / (len(routes) - place), route, model.weights_, angles, shots)
+        for count in shots:
+            found, figures = hits(outputs.get(count, np.empty((0, design.num_outputs)))), [None] * 4
+            if len(found):
+                interval = binomtest(int(found.sum()), len(found)).proportion_ci(method="wilson")
+                figures = [float(figure) for figure in (found.mean(), *interval, exact_hits[: len(found)].mean())]
+            record = {"shots": count, "noise": errors, "rows": len(found), "device": route.simulator.device}
+            records.append(record | dict(zip(("accuracy", "low", "high", "exact_accuracy"), figures, strict=True)))
     return records
 
 
-def _outputs_within(seconds: float, model: QNNClassifier, angles: Floats, simulator: Simulator) -> Floats:
-    """The read-outs of as many leading rows as the time allows. A run cannot be interrupted, so runs grow slowly."""
-    design, shots = model.design_, simulator.shots or 1
-    deadline = time.perf_counter() + seconds
-    forward = AerForward(RowRoute(design, simulator), angles)
-    outputs = np.empty((0, design.num_outputs))
+def _outputs_by(
+    deadline: float, route: RowRoute, weights: Floats, angles: Floats, shots: Sequence[int]
+) -> dict[int, Floats]:
+    """For each affordable count of shots, the read-outs of as many leading rows as the time allows.
 
-    def timed(rows: slice) -> tuple[Floats, float]:
+    A run cannot be interrupted, and under noise a wide circuit is simulated once for each shot, so that one row can
+    take minutes. Runs therefore grow by steps, first in shots and then in rows.
+    """
+
+    def timed(counts: Sequence[int], rows: slice) -> tuple[Floats, float]:
         began = time.perf_counter()
-        return read_out(forward, model.weights_, rows), time.perf_counter() - began
+        return route.expect_at(counts, weights, angles[rows]), time.perf_counter() - began
 
-    # Under noise a wide circuit is simulated once for each shot, so even one row can take minutes.
-    simulator.shots = PROBE_SHOTS
-    while simulator.shots < shots:
-        if timed(slice(1))[1] * FEWEST_ROWS > deadline - time.perf_counter():
-            return outputs
-        simulator.shots = min(simulator.shots * 4, shots)
-    simulator.shots, step = shots, 1
-    while step > 0 and time.perf_counter() < deadline:
-        block, took = timed(slice(len(outputs), len(outputs) + step))
-        outputs = np.concatenate([outputs, block])
-        affordable = math.floor((deadline - time.perf_counter()) * step / took)
-        step = min(4 * step, affordable, len(angles) - len(outputs))
-    return outputs
+    affordable, probe = [], 1
+    while probe <= max(shots, default=0) and FEWEST_ROWS * timed([probe], slice(1))[1] < deadline - time.perf_counter():
+        affordable = [count for count in shots if count <= probe]
+        probe = min([4 * probe, *(count for count in shots if count > probe)])
+    blocks, done, step = [], 0, 1
+    while affordable and step > 0:
+        block, took = timed(affordable, slice(done, done + step))
+        blocks.append(block)
+        done += step
+        step = min(4 * step, math.floor((deadline - time.perf_counter()) * step / took), len(angles) - done)
+    return dict(zip(affordable, np.concatenate(blocks, axis=1), strict=True)) if blocks else {}

@@ -16,7 +16,7 @@ from .design import Design, Forward
 from .estimator import Codes, Floats, Rows, count_logits, grade, log_probabilities
 
 RESOLUTION = 0.01
-"""What 10,000 shots resolve. Read-outs that vary less are not magnified, so no model leans on signal out of reach."""
+"""What 10,000 shots resolve. Read-outs that vary less are magnified no further, so a plateau stays a plateau."""
 HEAD_PRIOR = 1.0
 """The head's L2 penalty on the summed loss: logistic regression's C = 1."""
 SNAPSHOT_ROWS = 2048

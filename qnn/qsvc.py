@@ -103,7 +103,7 @@ class QSVC(SavableClassifier):
         if x.shape[1] > self.max_qubits:
             mean, deviation = standardiser(x)
             pca = PCA(min(self.max_qubits, len(x)), svd_solver="full").fit((x - mean) / deviation)
-            self.projection_ = (pca.components_ / deviation).T
+            self.projection_ = (np.asarray(pca.components_) / deviation).T
         projected = x @ self.projection_
         low, high = projected.min(axis=0), projected.max(axis=0)
         # "zz" doubles its angles, and its pair terms are products of distances from pi.

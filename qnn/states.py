@@ -37,7 +37,7 @@ def rotation_slopes(states: States, adjoints: States, gate: Gate) -> Floats:
     return np.vecdot(adjoints, _act(states, gate, _MATRICES[ROTATION_AXES[gate.name]], 0)).imag
 
 
-def _act(states: States, gate: Gate, matrices: NDArray[np.generic], uncontrolled: States | int) -> States:
+def _act(states: States, gate: Gate, matrices: NDArray[np.number], uncontrolled: States | int) -> States:
     halves = states.reshape(len(states), -1, 2, 2 ** gate.wires[-1])
     columns = matrices.reshape(-1, 1, 2, 2)
     moved = (columns[..., :1] * halves[:, :, :1] + columns[..., 1:] * halves[:, :, 1:]).reshape(states.shape)

@@ -9,6 +9,7 @@ from qtilt.core import InputError, dump_state, load_state
 from qtilt.qnn import QSVC, QNNClassifier
 from sklearn.base import clone
 from sklearn.datasets import load_iris
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -104,8 +105,12 @@ def test_a_callback_can_abandon_the_fit(model):
     def give_up(step):
         raise TimeoutError
 
+    x, y, _, _ = flowers()
+    fitted = clone(model).fit(x, y)
     with pytest.raises(TimeoutError):
-        clone(model).fit(*flowers()[:2], callback=give_up)
+        fitted.fit(x, y, callback=give_up)
+    with pytest.raises(NotFittedError):
+        fitted.predict(x)
 
 
 @each(FAMILIES)
