@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ..core import load_state
 from . import layout
 from .families import FAMILIES
 from .intervals import Estimate, Tally, accuracy_gap, ratio
@@ -17,6 +18,7 @@ from .records import TrialRecord
 if TYPE_CHECKING:
     from .run import Run
 
+COVERAGE = "coverage.npz"
 AGENT = "agent"
 GAIN = "gain_over_single_tilt"
 
@@ -70,6 +72,12 @@ class Evidence:
     @cached_property
     def closed_loop(self) -> pd.DataFrame:
         return self.run.closed_loop
+
+    @cached_property
+    def maps(self) -> dict[str, dict[str, Any]]:
+        """For each policy, the fields of a `CoverageMap` of the first test network."""
+        store = self.run.store
+        return {m["policy"]: m for m in load_state(store.read(COVERAGE))["maps"]} if store.exists(COVERAGE) else {}
 
     @cached_property
     def finalists(self) -> list[Finalist]:

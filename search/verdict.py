@@ -73,7 +73,7 @@ def _smallest(evidence: Evidence) -> str:
             far.append(space.title)
     found = _listed([_scored(each) for each in sorted(near, key=lambda each: each.parameters)], "and")
     rest = f"; no {_listed(far, 'or')} finalist comes that close" if far else ""
-    return f"Of the finalists within a point of it, the smallest in each family {'are' if near[1:] else 'is'} {found}{rest}."
+    return f"Of the finalists within a point of it, the smallest in each family: {found}{rest}."
 
 
 def _logistic(evidence: Evidence) -> str | None:

@@ -1,7 +1,7 @@
 """One finalist, as a worker refits and examines it."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 
 from ...cluster import limit_threads, worker_device
 from ...core import QtiltError, State
+from ...qnn import Design
 from ..candidate import Candidate, digest
 from ..fitting import Fold, Rows, accuracy, count_parameters, engine_options, fit
 from ..models import pipeline_state
@@ -17,6 +18,8 @@ from .closed_loop import ClosedLoop
 
 AER_TOLERANCE = 1e-4
 _AER_QUBITS = 26
+_CONFIDENCE_ROWS = 2000
+_GRADIENT_DRAWS = 24
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,10 @@ def refit(candidate: Candidate, finals: Finals) -> State:
         details |= _examine_qnn(pipeline, finals)
     if loop := finals.closed_loop:
         columns = [loop.task.feature_names.index(name) for name in fold.encoder.feature_names_in_]
-        details |= loop.try_model(lambda seen: pipeline.predict_proba(fold.encoder.transform(seen[:, columns])))
+        confidences = pipeline.predict_proba(fold.validation.x[:_CONFIDENCE_ROWS]).max(axis=1)
+        details |= loop.try_model(
+            lambda seen: pipeline.predict_proba(fold.encoder.transform(seen[:, columns])), confidences
+        )
     return {
         "details": details,
         "predictions": np.array([p.predict(finals.test.x) for p in pipelines], np.int16),
@@ -72,11 +78,13 @@ def _examine_qnn(pipeline: Pipeline, finals: Finals) -> dict[str, Any]:
     model, x, settings = pipeline[-1], pipeline[:-1].transform(finals.test.x), finals.settings
     design = model.design_
     details = {
+        "circuit": asdict(design),
         "qubits": design.num_qubits,
         "circuit_weights": design.num_weights,
         "restarts": model.restarts_,
         "steps": model.steps_,
         "evaluations": model.evaluations_,
+        "gradient_variance": {start: _gradient_variance(design, start) for start in sorted({model.start, "uniform"})},
         "hardware": transpiled_size(model),
     }
     if design.num_qubits <= _AER_QUBITS:
@@ -89,3 +97,11 @@ def _examine_qnn(pipeline: Pipeline, finals: Finals) -> dict[str, Any]:
         if settings.noise_seconds:
             details["noise"] = noisy_accuracy(model, x, finals.test.y, seconds=settings.noise_seconds, seed=finals.seed)
     return details
+
+
+def _gradient_variance(design: Design, start: str) -> float:
+    """Over random starts, as a mean over the live gate angles."""
+    from ...qnn import gradient_variance
+
+    angles = [gate.weight for gate in design.live_gates if gate.weight is not None]
+    return float(gradient_variance(design, start=start, samples=_GRADIENT_DRAWS)[angles].sum() / max(len(angles), 1))

@@ -14,6 +14,7 @@ from ...storage import Store
 from .. import layout
 from ..candidate import Candidate, digest
 from ..data import Dataset
+from ..evidence import COVERAGE
 from ..families import Shape
 from ..records import TrialRecord
 from .refit import Finals, refit
@@ -62,20 +63,30 @@ def run_finals(
         for done, (key, state) in enumerate(_in_parallel(jobs, finals, cluster), 1):
             store.write(key, dump_state(state))
             report(Progress("finalists", f"{done} of {len(jobs)} refitted and tested", done, len(jobs)))
+    write_tables(chosen, keys, teacher, data, store)
 
+
+def write_tables(
+    chosen: Mapping[str, TrialRecord], keys: Mapping[int, str], teacher: str | None, data: Dataset, store: Store
+) -> None:
+    """From the stored refit of each trial, and the agent's results in closed loop."""
     rows, details, predictions = [], {}, {}
-    loops = load_state(store.read(teacher))["closed_loop"] if teacher else []
+    taught = load_state(store.read(teacher)) if teacher else {}
+    loops, maps = taught.get("closed_loop", []), taught.get("maps", [])
     for number, content in zip(keys, store.read_many(keys.values()), strict=True):
         state, roles = load_state(content), [role for role, record in chosen.items() if record.trial == number]
         name, found = roles[0], state["details"]
         loops += [row | {"policy": name} for row in found.pop("closed_loop", [])]
+        maps += [each | {"policy": name} for each in found.pop("maps", [])]
         details[name] = found | {"roles": roles, "trial": number, "model": state["model"] and keys[number]}
-        rows.append(_table_row(name, roles, records[number], state, data.test.y))
+        rows.append(_table_row(name, roles, chosen[name], state, data.test.y))
         for seed, codes in enumerate(state["predictions"]):
             predictions[f"{name}:{seed}"] = _labels(codes, data)
     test = {"row": data.test.rows, "group": data.test.groups, "label": _labels(data.test.y, data)}
     store.write_frame(layout.PREDICTIONS, pd.DataFrame(test | predictions))
     store.write_frame(layout.CLOSED_LOOP, pd.DataFrame(loops))
+    if maps:
+        store.write(COVERAGE, dump_state({"maps": maps}))
     store.write_json(layout.DETAILS, details)
     store.write_frame(layout.FINALISTS, pd.DataFrame(rows))
 
@@ -107,7 +118,7 @@ def _labels(codes: np.ndarray, data: Dataset) -> pd.Categorical:
 
 def _try_teacher(agent: Agent, finals: Finals) -> State:
     assert finals.closed_loop
-    return {"closed_loop": finals.closed_loop.try_teacher(agent.act)}
+    return finals.closed_loop.try_teacher(agent.act)
 
 
 def _in_parallel(jobs: Mapping[str, Job], finals: Finals, cluster: Cluster) -> Iterator[tuple[str, State]]:
@@ -122,5 +133,5 @@ def _in_parallel(jobs: Mapping[str, Job], finals: Finals, cluster: Cluster) -> I
         options = {"name": job.name, "num_cpus": job.resources["CPU"], "num_gpus": job.resources["GPU"]}
         return ray.remote(**options)(job.function).remote(job.argument, shared)
 
-    limit = cluster.max_concurrent(cluster.trial_resources(wants_gpu=True))
+    limit = min(cluster.max_concurrent(job.resources) for job in jobs.values())
     return as_completed(jobs, start, limit, lambda key: f"refitting {jobs[key].name}")
