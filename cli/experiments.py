@@ -36,7 +36,7 @@ def _running(*stages: str) -> Callable[..., None]:
             raise typer.Exit(130) from None
         from .summary import print_summary
 
-        print_summary(run, with_finalists="search" in stages)
+        print_summary(run)
 
     return command
 

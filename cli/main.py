@@ -6,7 +6,7 @@ from typing import NoReturn
 import typer
 
 from ..core.errors import InputError, QtiltError, printable
-from . import experiments
+from . import experiments, jobs, results, tools
 
 app = typer.Typer(
     help="Find the smallest quantum or classical model that can stand in for an antenna-tilt agent. "
@@ -16,7 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for commands in (experiments,):
+for commands in (experiments, results, jobs, tools):
     app.add_typer(commands.app)
 
 
@@ -24,7 +24,7 @@ def main() -> NoReturn:
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="qtilt", standalone_mode=False))
     except typer.exceptions.TyperException as error:
-        _fail(f"{getattr(error, 'format_message', error.__str__)()} See --help.", 2)
+        _fail(f"{getattr(error, 'format_message', error.__str__)()} (see --help)", 2)
     except QtiltError as error:
         _fail(str(error), 2 if isinstance(error, InputError) else 1)
     except OSError as error:

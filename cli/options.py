@@ -27,20 +27,27 @@ Group = Annotated[str | None, Option(metavar="COLUMN", help="Rows that share thi
 Time = Annotated[str | None, Option(metavar="COLUMN", help="Split by time: the latest rows are the test rows.")]
 
 
+def parse_sets(sets: list[str] | None) -> dict[str, Any]:
+    from ..search.experiment_file import parse_value
+
+    settings = {}
+    for pair in sets or ():
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise InputError(f"--set {pair}: expected KEY=VALUE, such as search.trials=400")
+        settings[key.strip()] = parse_value(value, f"--set {key}")
+    return settings
+
+
 def experiment_from(source: str | None, sets: list[str] | None, **given: str | None) -> Experiment:
     """`given` holds the options that were typed, under the names of their settings."""
     if source is None and given.get("path") is None:
         raise InputError("name an experiment, as in `qtilt run quick`, or a table with --data")
     from ..search.experiment import PRESETS, Experiment, name_from
-    from ..search.experiment_file import parse_yaml
 
     source, table = source or "default", given.get("path")
     settings: dict[str, Any] = {"name": name_from(table)} if table and source in PRESETS else {}
-    for pair in sets or ():
-        key, equals, value = pair.partition("=")
-        if not equals:
-            raise InputError(f"--set {pair}: expected KEY=VALUE, such as search.trials=400")
-        settings[key.strip()] = parse_yaml(value, f"--set {key}")[0]
+    settings |= parse_sets(sets)
     for option, value in given.items():
         if value is not None:
             settings[option if option in Experiment.model_fields else f"data.{option}"] = value

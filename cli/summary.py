@@ -9,14 +9,14 @@ from ..core import printable
 from ..search import Run, layout
 
 
-def print_summary(run: Run, with_finalists: bool = True) -> None:
+def print_summary(run: Run, report: str | None = None) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 160
-    if with_finalists and len(finalists := run.finalists):
+    if len(finalists := run.finalists):
         console.print(_table(finalists))
-        console.print(f"Always answering the commonest class scores {run.data['majority_accuracy']:.1%}.")
-    console.print(f"Report: {printable(run.store.locate(layout.REPORT))}", soft_wrap=True)
+    console.print(printable(run.verdict()), width=min(console.width, 120))
+    console.print(f"\nReport: {printable(report or run.store.locate(layout.REPORT))}", soft_wrap=True)
 
 
 def _table(finalists: pd.DataFrame) -> Table:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, ValidationError, field_validator
+from pydantic import ConfigDict, Field, field_validator
 
 from ..cluster import ClusterSettings
 from ..core import InputError, Reporter
@@ -15,13 +15,15 @@ from ..core.settings import Section
 from ..rl.settings import AgentSettings, CollectSettings, TaskSettings
 from ..storage import check_run_name, open_parent, open_store
 from .data import DataSettings
-from .experiment_errors import explain
+from .experiment_errors import validated
 from .experiment_file import Settings, commented_yaml, read_settings
 from .run import Run
 from .settings import FinalistSettings, SearchSettings
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from ..cluster import Job
 
 STAGES = ("train", "collect", "search")
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
@@ -62,7 +64,7 @@ class Experiment(Section):
             source = PRESETS[source]
         store = open_store(source)
         if (not store.is_local or Path(store.url).is_dir()) and not store.url.endswith((".yaml", ".yml")):
-            return cls.from_settings(Run.open(store).experiment.model_dump(), store.url).set(settings or {})
+            return cls(**dict(Run.open(store).experiment)).set(settings or {})
         folder, key = open_parent(source)
         if not folder.exists(key):
             raise InputError(f"{str(source)!r} is no file, run or preset; the presets are {', '.join(PRESETS)}")
@@ -72,10 +74,7 @@ class Experiment(Section):
     @classmethod
     def from_settings(cls, values: Settings, source: str = "", lines: Mapping[str, int] | None = None) -> Self:
         """Like the constructor, with any fault explained in one line."""
-        try:
-            return cls.model_validate(values)
-        except ValidationError as error:
-            raise explain(error, cls, source, lines or {}) from None
+        return validated(cls, values, source, lines)
 
     def set(self, settings: Mapping[str, Any]) -> Self:
         """A copy with other values for some dotted keys, such as `{"search.trials": 400}`."""
@@ -84,7 +83,10 @@ class Experiment(Section):
         if not changes.keys().isdisjoint(("search.trials", "search.minutes")):
             # A new budget must not be cut short by the old one.
             values["search"] |= {"trials": None, "minutes": None}
+        has_table = changes.get("data.path", self.data.path)
         for key, value in changes.items():
+            if key.startswith("table."):  # As the reader's messages name its options.
+                key = f"data.{key}" if has_table else f"task.network.{key}"
             *sections, last = key.split(".")
             node = values
             for section in sections:
@@ -118,6 +120,12 @@ class Experiment(Section):
             raise InputError(f"{unknown[0]!r} is no stage; choose from {', '.join(STAGES)}")
         with watching(progress) as report:
             return run_experiment(self.placed(storage, name, address), stages, data, test_data, report)
+
+    def submit(self, address: str | None = None, storage: str | Path | None = None, name: str | None = None) -> Job:
+        """Run as a job on the Ray cluster whose dashboard is at `address`, such as http://head:8265."""
+        from .submit import submit
+
+        return submit(self.placed(storage, name), address)
 
     def placed(self, storage: str | Path | None = None, name: str | None = None, address: str | None = None) -> Self:
         """A copy with whichever of the three are given."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from difflib import SequenceMatcher
 from itertools import takewhile
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -11,8 +12,18 @@ from ..core import InputError
 
 _SIMILAR = 0.6
 
+Model = TypeVar("Model", bound=BaseModel)
 
-def explain(error: ValidationError, model: type[BaseModel], source: str, lines: Mapping[str, int]) -> InputError:
+
+def validated(model: type[Model], values: Any, source: str = "", lines: Mapping[str, int] | None = None) -> Model:
+    """`lines` holds the line of each dotted key in the file `source`."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        raise _explain(error, model, source, lines or {}) from None
+
+
+def _explain(error: ValidationError, model: type[BaseModel], source: str, lines: Mapping[str, int]) -> InputError:
     fault, *others = error.errors()
     known = list(_keys(model))
     # Pydantic also lists the members of unions, which mean nothing to a user.
@@ -34,9 +45,8 @@ def explain(error: ValidationError, model: type[BaseModel], source: str, lines: 
             each["msg"].replace("Input should", "it should").replace("tuple", "list") for each in faults
         )
         problem = f"{key} is {repr(fault['input'])[:60]}: {', or '.join(rules)}"
-    line = next(
-        (lines[each] for end in range(len(steps), 0, -1) if (each := key.rsplit(".", len(steps) - end)[0]) in lines), 0
-    )
+    enclosing = (".".join(map(str, steps[:end])) for end in range(len(steps), 0, -1))
+    line = next((lines[each] for each in enclosing if each in lines), None)
     place = f"{source} line {line}: " if line else f"{source}: " if source else ""
     return InputError(redact(place + problem))
 

@@ -55,6 +55,15 @@ def parse_yaml(content: bytes | str, source: str) -> tuple[Any, dict[str, int]]:
     return root and reader.read(root, ()), reader.lines
 
 
+def parse_value(text: str, source: str) -> Any:
+    """What follows `--set KEY=`. Only lists, mappings and quotes are YAML, so that `,` or `a: b` is plain text."""
+    return parse_yaml(text, source)[0] if text.startswith(("[", "{", '"', "'")) else _plain_scalar(text)
+
+
+def _plain_scalar(text: str) -> Any:
+    return next((make(text) for pattern, make in _PLAIN_SCALARS.items() if re.fullmatch(pattern, text)), text)
+
+
 def _check_depth(content: bytes | str, source: str) -> None:
     """Ahead of composing, which recurses."""
     depth = 0
@@ -79,8 +88,7 @@ class _PlainData:
             return [self.read(item, (*path, str(index))) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, path)
-        plain = () if getattr(node, "style", None) else _PLAIN_SCALARS.items()
-        return next((make(node.value) for pattern, make in plain if re.fullmatch(pattern, node.value)), node.value)
+        return node.value if getattr(node, "style", None) else _plain_scalar(node.value)
 
     def _mapping(self, node: yaml.MappingNode, path: tuple[str, ...]) -> Settings:
         values: Settings = {}

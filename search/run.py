@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import html
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
 from ..core import InputError
-from ..storage import Store, open_store
-from . import layout
+from ..storage import Store, TableOptions, open_store
+from . import layout, recommend
+from .recommend import Answers, Table
 from .records import TrialLog, TrialRecord
 
 if TYPE_CHECKING:
     from sklearn.pipeline import Pipeline
 
     from ..rl.agents import Agent
+    from ..rl.radio import Plan
     from .experiment import Experiment
 
 _TRIAL_COLUMNS = [
@@ -166,6 +169,29 @@ class Run:
         from .report import render
 
         return render(self)
+
+    def tilt_plan(self, sites: Table, model: str = "agent", **options: Any) -> Plan:
+        """A simulated plan for a site list, with the options of `qtilt.rl.radio.plan_tilts`."""
+        return recommend.tilt_plan(self, sites, model, **options)
+
+    def advise(self, kpis: Table, model: str = "agent", **reading: Any) -> Answers:
+        """Down, keep or up for each cell, from measured KPIs. `columns` and `table` say how to read them."""
+        return recommend.advise(self, kpis, model, **reading)
+
+    def predict(self, rows: Table, model: str | None = None, table: TableOptions | None = None) -> Answers:
+        """The rows with a finalist's prediction added; by default, that of the best one on validation."""
+        return recommend.predict(self, rows, model, table)
+
+    def verdict(self) -> str:
+        """The answer in one paragraph."""
+        from .verdict import verdict
+
+        return verdict(self)
+
+    def _repr_html_(self) -> str:
+        """A notebook shows the report, in a frame that keeps its styles and scripts to itself."""
+        page = html.escape(self.report())
+        return f'<iframe sandbox="allow-scripts" srcdoc="{page}" style="width:100%;height:720px;border:0"></iframe>'
 
     def __repr__(self) -> str:
         return f"Run.open({self.store.url!r})"

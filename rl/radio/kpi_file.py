@@ -13,6 +13,7 @@ from .kpis import KPI_NAMES, KPIS
 from .site_columns import Fields, Table, check_mapping, read_fields
 
 _UNITS = {kpi.name: kpi.unit for kpi in KPIS}
+_ROUNDED_ONE = 1.0001
 _TILTS = ("tilt", "mechanical_tilt")
 
 
@@ -69,12 +70,12 @@ def _values(frame: pd.DataFrame, name: str, column: str) -> np.ndarray:
     if _UNITS[name] != "share":
         return values
     whole = 100 if "%" in column else 1
-    if whole == 1 and (values > 1).any():
+    if whole == 1 and (values > _ROUNDED_ONE).any():
         raise InputError(
             f"{source_name(frame)}: column {quoted(column)} goes up to {np.nanmax(values):g}, but {name} is a share "
             "from 0 to 1; if it holds percentages, end its name with %"
         )
-    return numeric_column(frame, column, low=0, high=whole, allow_missing=True) / whole
+    return numeric_column(frame, column, low=0, high=whole * _ROUNDED_ONE, allow_missing=True).clip(0, whole) / whole
 
 
 def _at_present_tilts(fields: Fields, cells: np.ndarray, notes: list[str]) -> np.ndarray:
