@@ -49,16 +49,17 @@ def compare_readers(folder, rows):
     cases = [
         ("KPI export", "t.csv", kpi_table(rows), {}),
         ("`;` and decimal commas", "t.csv", kpi_table(rows), {"delimiter": ";", "decimal": ","}),
-        ("17-digit floats", "t.csv", kpi_table(rows // 2, decimals=15), {}),
-        ("gzipped", "t.csv.gz", kpi_table(rows // 8), {}),
-        ("wide", "t.csv", kpi_table(rows // 80, kpis=2000), {}),
+        ("17-digit floats only", "t.csv", kpi_table(rows // 2, decimals=15).select(range(8, 28)), {}),
+        ("gzipped", "t.csv.gz", kpi_table(rows // 4), {}),
+        ("wide", "t.csv", kpi_table(rows // 40, kpis=2000), {}),
         ("small", "t.csv", kpi_table(1000), {}),
     ]
     for name, file, table, dialect in cases:
         write_csv(table, path := folder / file, **dialect)
+        types = {"dtype": {"cell": str}, "parse_dates": ["time"]} if "time" in table.column_names else {}
 
-        def with_pandas(path=path, dialect=dialect):
-            return pd.read_csv(path, dtype={"cell": str}, parse_dates=["time"], **dialect)
+        def with_pandas(path=path, options=dialect | types):
+            return pd.read_csv(path, **options)
 
         pd.testing.assert_frame_equal(read_table(path), with_pandas())
         ours, theirs = (median_seconds(call, repeats=5) for call in (lambda path=path: read_table(path), with_pandas))

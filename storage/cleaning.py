@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from ..core import InputError
 from .columns import cell_complaint, column_key, listed, quoted
-from .dates import date_share, parse_dates
+from .dates import DATE, parse_dates
 from .notation import (
     NUMBER_GAPS,
     TEXT_GAPS,
@@ -20,7 +20,7 @@ from .notation import (
     Doubt,
     NumberStyle,
     any_true,
-    number_share,
+    looks_like_number,
     parse_numbers,
     parse_whole_numbers,
     pc,
@@ -32,9 +32,9 @@ from .raw import RawTable
 
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 _TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|average|mean)( général)?:?", re.IGNORECASE)
-_SAMPLE_CELLS = 400
+_SAMPLE_CELLS = 200
 _FEW_CODES = 10
-_ROWS_FOR_THREADS = 50_000
+_ROWS_FOR_THREADS = 20_000
 
 
 def clean_table(raw: RawTable, name: str, options: TableOptions, text_keys: set[str]) -> pd.DataFrame:
@@ -109,22 +109,27 @@ def _tidy(column: Column) -> Column | None:
     if pa.types.is_duration(kind):
         return pa.chunked_array([pa.array(column.to_pandas().dt.total_seconds())])
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
-        return column.cast(kind)
+        return column if column.type == kind else column.cast(kind)
     if kind not in (pa.string(), pa.large_string(), pa.string_view()) and not pa.types.is_time(kind):
         return None
     column = column if _is_text(column) else column.cast(pa.large_string())
-    if pc.all(pc.ascii_is_decimal(column)).as_py():
+    if len(column) and (column[0].as_py() or "").isdecimal() and pc.all(pc.ascii_is_decimal(column)).as_py():
         return column
     column = pc.ascii_trim(column, " \t\r\n\0\x1a")
     if any_true(odd := pc.invert(pc.string_is_ascii(column))):
         distinct = pc.unique(column.filter(odd))
         plain = pa.array(map(_plain, distinct.to_pylist()), column.type)
         column = pc.if_else(odd, plain.take(pc.index_in(column, distinct)), column)
-    if any_true(pc.starts_with(column, "'")):  # As `write_table` and spreadsheets guard text against being a formula.
+    if _holds(column, b"'"):  # As `write_table` and spreadsheets guard text against being a formula.
         column = pc.replace_substring_regex(column, r"^'([=+\-@]|0\d)", r"\1")
-    if any_true(pc.starts_with(column, '"')):  # Quotes after a space, as in: 1, "up"
+    if _holds(column, b'"'):  # Quotes after a space, as in: 1, "up"
         column = pc.replace_substring_regex(column, r'^"([^"]*)"$', r"\1")
     return without(column, TEXT_GAPS)
+
+
+def _holds(column: Column, byte: bytes) -> bool:
+    """Searches the text's own memory, which is many times faster than asking each cell."""
+    return any(byte in text.to_pybytes() for chunk in column.chunks if (text := chunk.buffers()[2]))
 
 
 def _infer(column: Column, style: NumberStyle, day_first: bool | None) -> Column:
@@ -135,8 +140,10 @@ def _infer(column: Column, style: NumberStyle, day_first: bool | None) -> Column
     known = values.drop_null()
     if not len(known):
         return column if column.null_count < len(column) else column.cast(pa.float64())
-    sample = known.take(np.arange(0, len(known), 1 + len(known) // _SAMPLE_CELLS))
-    if number_share(sample) > 0.5:
+    # Seeded, and not evenly spaced, since rows often repeat with a period.
+    picks = np.random.default_rng(0).choice(len(known), min(len(known), _SAMPLE_CELLS), replace=False)
+    sample = known.take(np.sort(picks)).to_pylist()
+    if 2 * sum(map(looks_like_number, sample)) > len(sample):
         if (whole := parse_whole_numbers(values)) is not None:
             return whole
         try:
@@ -145,9 +152,9 @@ def _infer(column: Column, style: NumberStyle, day_first: bool | None) -> Column
             if _are_codes(known):
                 return column
             raise
-    if date_share(sample) > 0.5:
+    if 2 * sum(bool(DATE.match(cell)) for cell in sample) > len(sample):
         return parse_dates(values, day_first)
-    if set(pc.unique(pc.ascii_lower(sample)).to_pylist()) <= {"true", "false"}:
+    if set(map(str.lower, sample)) <= {"true", "false"}:
         lowered = pc.ascii_lower(values)
         if pc.all(pc.is_in(lowered.drop_null(), pa.array(["true", "false"], lowered.type))).as_py():
             return pc.equal(lowered, "true")

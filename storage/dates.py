@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from contextlib import suppress
 
 import pandas as pd
 import pyarrow as pa
@@ -18,17 +19,11 @@ DATE = re.compile(rf"^(?:{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED_MONTH})(?:(?:,? +|T)
 _MOST_ODD_DATES = 20_000
 
 
-def date_share(sample: Column) -> float:
-    return pc.mean(pc.match_substring_regex(sample, DATE.pattern)).as_py()
-
-
 def parse_dates(column: Column, day_first: bool | None) -> Column:
     """Timestamps, in UTC where an offset is written. Raises `Doubt` for a cell that is no date, or one in two ways."""
-    if pc.all(pc.match_substring_regex(column, r"^\d{4}-[\d\-: T.]*$")).as_py():
-        try:
+    if re.fullmatch(r"\d{4}-[\d\-: T.]*", column.drop_null()[0].as_py()):
+        with suppress(pa.ArrowInvalid):  # The usual case, ten times faster than what follows.
             return column.cast(pa.timestamp("us"))
-        except pa.ArrowInvalid:
-            pass  # Such as 2024-02-30, which is found below.
     distinct = pc.unique(column).drop_null()
     texts = distinct.filter(pc.match_substring_regex(distinct, DATE.pattern))
     year_last = pc.match_substring_regex(texts, rf"^(?:{_YEAR_LAST})(?:\D|$)")

@@ -38,6 +38,7 @@ class _Text:
     head: bytes = b""
     accented: bytes = b""
     """Lines from the first that is not ASCII, since only those tell the encoding."""
+    size: int = 0
     lines: int = 0
     quotes: int = 0
 
@@ -48,29 +49,34 @@ class _Text:
 def read_delimited(file: File, gzipped: bool, options: TableOptions, text_keys: set[str]) -> RawTable:
     text = _survey(file, gzipped)
     encoding = _encoding(text, options)
-    head = codecs.getincrementaldecoder(encoding)("replace").decode(text.head).removeprefix("\ufeff")
+    line_bytes = text.size // max(text.lines, 1)
+    head_bytes = (
+        2**16 + 2 * line_bytes * (options.skip_rows or 0) + min(line_bytes * SAMPLE_ROWS, 2**17 + 8 * line_bytes)
+    )
+    head = codecs.getincrementaldecoder(encoding)("replace").decode(text.head[:head_bytes]).removeprefix("\ufeff")
     delimiter = _delimiter(head, options, file.name)
     if delimiter == " ":
         head = _single_spaced(head)
         with text.open() as stream:
             content = _single_spaced(stream.read().decode(encoding, "replace").removeprefix("\ufeff"))
         text.file, text.gzipped, encoding = File(file.name, content.encode()), False, "utf-8"
-    rows, lines_above = _sample(head, delimiter, len(text.head) < _BLOCK_BYTES, options, file.name)
+    rows, lines_above = _sample(head, delimiter, text.size <= min(head_bytes, len(text.head)), options, file.name)
     layout = find_layout(rows, options, file.name)
     check_shape(file.name, text.lines - layout.start, layout.width)
 
     names = layout.header or [""] * layout.width
     body = [row for row in rows[layout.start :] if len(row) == layout.width]
-    marks = [plain_marks(column) for column in zip(*body[: max(3, 2000 // layout.width)], strict=True)]
+    marks = [plain_marks(column) for column in zip(*body[: max(3, 1000 // layout.width)], strict=True)]
     style = NumberStyle(options.decimal, frozenset().union(*marks), delimiter)
     decimal = options.decimal or max(".,", key=lambda mark: marks.count(frozenset(mark)))
     # Columns of plain decimals, which are most of a large file, go straight to floats.
     point_is_plain = decimal == "." and style.is_decimal(".", frozenset(), grouped=False)
+    plain_decimal = re.compile(rf"-?\d*[{decimal}]?\d*([eE][+-]?\d+)?")
     floats = {
         at
         for at, found in enumerate(marks)
         if (found == {decimal} or (point_is_plain and not found and "." in body[0][at] and body[0][at][-1].isdigit()))
-        and all(_is_plain_decimal(row[at], decimal) for row in body[:10])
+        and all(row[at] in NUMBER_GAPS or plain_decimal.fullmatch(row[at]) for row in body[:5])
         and column_key(names[at] or f"column_{at + 1}") not in text_keys
     }
     parser = _Parser(text, encoding, delimiter, layout, lines_above[layout.start])
@@ -85,13 +91,11 @@ def read_delimited(file: File, gzipped: bool, options: TableOptions, text_keys: 
 def _survey(file: File, gzipped: bool) -> _Text:
     """Check the limits in constant memory. A gzipped file that turns out small is kept unpacked."""
     text = _Text(file, gzipped)
-    with file.open() as stream:
-        stored = stream.size()
-    size, blocks, unfinished_line = 0, [], 0
+    blocks, unfinished_line = [], 0
     try:
-        with text.open() as stream:
+        with file.open() as stored, pa.input_stream(stored, compression="gzip" if gzipped else None) as stream:
             while block := stream.read(_BLOCK_BYTES):
-                size += len(block)
+                text.size += len(block)
                 text.head = text.head or block
                 codes = np.frombuffer(block, np.uint8)
                 line_end = b"\n" if b"\n" in block else b"\r"
@@ -105,9 +109,9 @@ def _survey(file: File, gzipped: bool) -> _Text:
                         f"{file.name} has a line past the limit of {MAX_LINE_BYTES >> 20} MiB; is it a table?"
                     )
                 unfinished_line = len(block) - block.rfind(line_end) - 1
-                check_bytes(file.name, size, stored)
+                check_bytes(file.name, text.size, stored.tell())
                 check_shape(file.name, text.lines - 1 if text.lines > MAX_ROWS else 0, 1)
-                blocks = [*blocks, block] if gzipped and size <= SMALL_BYTES else []
+                blocks = [*blocks, block] if gzipped and text.size <= SMALL_BYTES else []
     except OSError:
         raise InputError(f"{file.name} is cut short or damaged; write or copy it again") from None
     if blocks:
@@ -163,10 +167,6 @@ def _sample(head: str, delimiter: str, whole: bool, options: TableOptions, name:
     return rows if whole else rows[:-1], lines_above
 
 
-def _is_plain_decimal(cell: str, mark: str) -> bool:
-    return cell in NUMBER_GAPS or bool(re.fullmatch(rf"-?\d*[{mark}]?\d*([eE][+-]?\d+)?", cell))
-
-
 @dataclass
 class _Parser:
     text: _Text
@@ -219,8 +219,10 @@ class _Parser:
             return pyarrow.csv.read_csv(
                 stream,
                 pyarrow.csv.ReadOptions(
-                    use_threads=on_misfit is None and len(self.text.head) == _BLOCK_BYTES,
-                    block_size=max(_BLOCK_BYTES, 2**13 * self.layout.width),
+                    use_threads=on_misfit is None and self.text.size > MAX_LINE_BYTES,
+                    block_size=max(
+                        MAX_LINE_BYTES, min(self.text.size // 4, max(_BLOCK_BYTES, 2**12 * self.layout.width))
+                    ),
                     skip_rows=self.lines_above,
                     column_names=list(types),
                     encoding=self.encoding.removesuffix("-sig"),

@@ -1,19 +1,18 @@
 """Where the table starts among the first rows of a file or sheet, and whether it has a header."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 
 from ..core import InputError
 from .columns import quoted
 from .dates import DATE
-from .notation import NUMBER_GAPS, readings
+from .notation import NUMBER_GAPS, looks_like_number
 from .options import TableOptions
 
 SAMPLE_ROWS = 120
 _LONGEST_PREAMBLE = 60
+_TYPING_ROWS = 12
 _GAPS = frozenset(NUMBER_GAPS)
-_LOOSE_NUMBER = re.compile(r"[-−–(]?\d+(\s\d{3})*([.,．]\d+)?[-)]?")
 
 Row = list[str]
 
@@ -59,12 +58,10 @@ class _Sample:
         self.top = filled[: _LONGEST_PREAMBLE + 1]
         lower = [rows[position] for position in filled[len(filled) // 2 :]]
         self.width = Counter(map(len, lower)).most_common(1)[0][0]
-        lower = [row for row in lower if len(row) == self.width][:20]
+        lower = [row for row in lower if len(row) == self.width][:_TYPING_ROWS]
         self.columns = [[cell for cell in column if cell not in _GAPS] for column in zip(*lower, strict=True)]
         self.used = sum(map(any, zip(*lower, strict=True)))
-        self.typed = [
-            at for at, cells in enumerate(self.columns) if cells and 2 * sum(map(_is_value, cells)) >= len(cells)
-        ]
+        self.typed = [at for at, cells in enumerate(self.columns) if _mostly_values(cells)]
 
     def find_header(self, name: str, sure: bool) -> int | None:
         """A header has words where the rows below have numbers or dates."""
@@ -164,5 +161,9 @@ class _Sample:
         return counts and (beside or not any(cell.lstrip("-").isdecimal() for cell in below))
 
 
+def _mostly_values(cells: Row) -> bool:
+    return bool(cells) and (all(map(_is_value, cells[:2])) or 2 * sum(map(_is_value, cells)) >= len(cells))
+
+
 def _is_value(cell: str) -> bool:
-    return bool(readings(cell) or DATE.match(cell) or _LOOSE_NUMBER.fullmatch(cell))
+    return looks_like_number(cell) or bool(DATE.match(cell))

@@ -15,6 +15,7 @@ MAX_COMPRESSION = 300
 """How many times larger than its file a table may unpack, once it is past `SMALL_BYTES`."""
 SMALL_BYTES = 2**27
 _BYTES_PER_VALUE = 16
+_MEMORY_BYTES = psutil.virtual_memory().total
 
 
 def check_shape(name: str, rows: int, columns: int, most_values: int = MAX_VALUES) -> None:
@@ -24,7 +25,7 @@ def check_shape(name: str, rows: int, columns: int, most_values: int = MAX_VALUE
         raise InputError(f"{name} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}; leave some out")
     if rows * columns > most_values:
         raise InputError(f"{name} has more than the limit of {most_values:,} values; use fewer rows or columns")
-    if rows * columns * _BYTES_PER_VALUE > psutil.virtual_memory().total:
+    if rows * columns * _BYTES_PER_VALUE > _MEMORY_BYTES:
         raise InputError(f"{name} has {rows * columns:,} values, too many for this machine's memory; use a sample")
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +33,7 @@ _RESPELLINGS = [
     (r"^([\d.,' ]+)-$", r"-\1"),
     (r"^([+-]?[1-9]\d{0,2})[ '’](\d{3})(?:[ '’](\d{3}))?(?:[ '’](\d{3}))?([.,]\d+)?$", r"\1\2\3\4\5"),
 ]
+_LOOSE_NUMBER = re.compile(r"[-+−–(]?\d+([\s'’]\d{3})*([.,．]\d+)?[-)]?")
 _MATCHERS = {mark: re.compile(pattern, re.ASCII) for mark, pattern in _NUMBER.items()}
 
 
@@ -68,14 +70,18 @@ class NumberStyle:
         return False if marks == {"."} and self.delimiter == "," else None
 
 
-def readings(cell: str) -> set[str]:
-    """The decimal marks under which the cell is a number."""
-    return {mark for mark, matcher in _MATCHERS.items() if matcher.match(cell)}
+def looks_like_number(cell: str) -> bool:
+    return bool(_LOOSE_NUMBER.fullmatch(cell) or _MATCHERS["."].match(cell) or _MATCHERS[","].match(cell))
 
 
 def plain_marks(cells: Iterable[str]) -> frozenset[str]:
     """The marks that one of the cells shows to be decimal."""
-    return frozenset(mark for found in map(readings, cells) if len(found) == 1 for mark in found)
+    cells = list(cells)
+    return frozenset(
+        mark
+        for mark, other in (".,", ",.")
+        if any(mark in cell and _MATCHERS[mark].match(cell) and not _MATCHERS[other].match(cell) for cell in cells)
+    )
 
 
 def without(column: Column, gaps: list[str]) -> Column:
@@ -84,22 +90,23 @@ def without(column: Column, gaps: list[str]) -> Column:
 
 
 def any_true(mask: Column) -> bool:
-    return bool(pc.any(mask).as_py())
-
-
-def number_share(sample: Column) -> float:
-    return pc.mean(pc.match_substring_regex(_respelled(sample), "|".join(_NUMBER.values()))).as_py()
+    return any(chunk.true_count for chunk in getattr(mask, "chunks", [mask]))
 
 
 def parse_whole_numbers(column: Column) -> Column | None:
     """Integers, or the text itself where they have leading zeros or are too long to keep. None for any other column."""
+    if not all(cell.lstrip("+-").isdecimal() for cell in column[:3].to_pylist() if cell):
+        return None
+    if not column.null_count:
+        with suppress(pa.ArrowInvalid):  # The usual case, and a quick one.
+            numbers = column.cast(pa.int64())
+            return column if _has_leading_zeros(column) else numbers
     digits = pc.ascii_ltrim(column, "+-")
     if not pc.all(pc.ascii_is_decimal(digits)).as_py():
         return None
-    lengths = pc.binary_length(digits)
-    if any_true(pc.and_(pc.starts_with(digits, "0"), pc.greater(lengths, 1))):
+    if _has_leading_zeros(digits):
         return column
-    if column.null_count and pc.max(lengths).as_py() > 15:  # pandas would hold them as floats.
+    if column.null_count and pc.max(pc.binary_length(digits)).as_py() > 15:  # pandas would hold them as floats.
         return column
     try:
         return pc.ascii_ltrim(column, "+").cast(pa.int64())
@@ -131,6 +138,10 @@ def parse_numbers(column: Column, style: NumberStyle) -> Column:
         plain = pc.if_else(by_comma, pc.replace_substring(pc.replace_substring(column, ".", ""), ",", "."), plain)
     whole = parse_whole_numbers(plain)
     return whole if whole is not None and whole.type == pa.int64() else pc.ascii_ltrim(plain, "+").cast(pa.float64())
+
+
+def _has_leading_zeros(digits: Column) -> bool:
+    return any_true(pc.and_(pc.starts_with(digits, "0"), pc.not_equal(digits, "0")))
 
 
 def _fits(column: Column) -> dict[str, Column]:
