@@ -3,9 +3,9 @@
 Names load on first use, so that reading an experiment's settings does not import Ray.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from ..core.lazy import lazy_exports
 from .credentials import redact
 from .deployment import TEMPLATES, template
 from .settings import ClusterSettings
@@ -51,9 +51,4 @@ _MODULES = {
     "submit_job": "jobs",
     "worker_device": "worker",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+__getattr__ = lazy_exports(__name__, _MODULES)

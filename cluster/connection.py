@@ -25,7 +25,7 @@ from .credentials import TOKEN_ADVICE, redact
 from .embedded import environment, private_session, running_node
 from .logs import LOG_FORMAT, native_errors_to, ray_output_to
 from .resources import Cluster
-from .settings import ClusterSettings
+from .settings import ClusterSettings, ray_address
 from .shipping import JOB_MARK, staged_package
 from .worker import cuda_problem
 
@@ -49,8 +49,7 @@ def connect(
             _check_live_address(address)
         else:
             stack.enter_context(_sigterm_unwinds())
-            target = address or os.environ.get("RAY_ADDRESS") or "local"
-            if target == "local":
+            if (target := ray_address(address)) == "local":
                 notes = stack.enter_context(_embedded(settings))
             else:
                 stack.enter_context(_joined(target, log))

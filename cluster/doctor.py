@@ -17,7 +17,7 @@ from .connection import connect
 from .credentials import TOKEN_ADVICE, redact
 from .jobs import dashboard_url, job_server
 from .preflight import round_trip
-from .settings import ClusterSettings
+from .settings import ClusterSettings, ray_address
 from .worker import cuda_problem
 
 Verdict = Literal["ok", "warning", "failed"]
@@ -32,7 +32,7 @@ class Check:
 
 def diagnose(storage: str | Path, address: str | None = None, settings: ClusterSettings | None = None) -> list[Check]:
     """Check the token, the store, CUDA and Ray. `address` is anything that `connect` or `submit_job` takes."""
-    address = address or os.environ.get("RAY_ADDRESS") or "local"
+    address = ray_address(address)
     store = run_check("store", lambda: _store(storage))
     return [
         run_check("Ray", lambda: _ray(address, settings, storage if store.verdict == "ok" else None)),

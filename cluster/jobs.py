@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -17,11 +17,12 @@ from ray.exceptions import AuthenticationError
 from ray.job_submission import JobSubmissionClient
 
 from ..core import InputError, QtiltError
-from ..storage import check_run_name
+from ..storage import Store, check_run_name
 from .connection import token_error
 from .credentials import redact
 from .embedded import environment
 from .logs import ray_output_to
+from .resources import unshared_folder
 from .shipping import JOB_MARK, staged_package
 
 _COMMAND = ("python", "-m", "qtilt.cli")
@@ -50,6 +51,12 @@ class JobStatus:
     def finished(self) -> bool:
         return self.state not in ("pending", "running")
 
+    def __str__(self) -> str:
+        if self.started is None:
+            return f"{self.id}  {self.state}"
+        lasted = timedelta(seconds=round(((self.ended or datetime.now(UTC)) - self.started).total_seconds()))
+        return f"{self.id}  {self.state:<9}  {lasted} from {self.started.astimezone():%Y-%m-%d %H:%M}"
+
 
 @dataclass(frozen=True)
 class Job:
@@ -60,14 +67,14 @@ class Job:
 
     @classmethod
     def attach(cls, address: str | None, job: str) -> "Job":
-        """The job with this id, or else the newest one of the run with this name."""
+        """The job with this id, or else that of the run with this name: the one still going, or the newest."""
         address = dashboard_url(address)
         jobs = list_jobs(address)
         matches = [status for status in jobs if status.id == job] or [status for status in jobs if status.name == job]
         if not matches:
             known = ", ".join(status.id for status in jobs[:3]) or "none"
             raise InputError(f"{address} has no qtilt job or run named {job!r}; its latest jobs: {known}")
-        return cls(address, matches[0].id)
+        return cls(address, min(matches, key=lambda status: status.finished).id)
 
     def status(self) -> JobStatus:
         with job_server(self.address) as server:
@@ -127,6 +134,7 @@ def submit_job(
         folder = package.with_name("files")
         folder.mkdir()
         for file_name, content in {".job": b"", **files}.items():
+            (folder / file_name).parent.mkdir(parents=True, exist_ok=True)
             (folder / file_name).write_bytes(content)
         server.submit_job(
             entrypoint=shlex.join([*_COMMAND, *arguments]),
@@ -135,6 +143,19 @@ def submit_job(
             metadata={JOB_MARK: name},
         )
     return Job(address, job_id)
+
+
+def check_destination(address: str | None, arguments: Sequence[str], store: Store) -> None:
+    """Refuse a job whose twin is still going, or whose local store the cluster's machines would not share."""
+    command = shlex.join([*_COMMAND, *arguments])
+    for twin in list_jobs(address):
+        if twin.command == command and not twin.finished:
+            raise InputError(f"{store.url} is in use by job {twin.id}; `qtilt stop` it, or choose another run name")
+    if store.is_local:
+        with job_server(dashboard_url(address)) as server:
+            nodes = server._do_request("GET", "/api/v0/nodes").json()["data"]["result"]["result"]
+        if sum(node["state"] == "ALIVE" for node in nodes) > 1:
+            raise unshared_folder(store)
 
 
 def list_jobs(address: str | None) -> list[JobStatus]:
@@ -199,10 +220,10 @@ def _check_submission(arguments: Sequence[str], files: Mapping[str, bytes]) -> N
         if "\0" in argument:
             raise InputError(f"argument {argument!r} holds a NUL character; remove it")
     if (size := sum(map(len, files.values()))) > _MAX_FILE_BYTES:
-        raise InputError(f"a job's files are {size >> 20} MiB, over {_MAX_FILE_BYTES >> 20}; put data in the store")
+        raise InputError(f"a job's files are {size >> 20} MiB, over {_MAX_FILE_BYTES >> 20}; put data in an S3 store")
     for name, content in files.items():
-        if not name or name.startswith(".") or not {"/", "\\", "\0"}.isdisjoint(name):
-            raise InputError(f"job file {name!r}: give a plain file name, with no folder or leading dot")
+        if any(not part or part.startswith(".") for part in name.split("/")) or not {"\\", "\0"}.isdisjoint(name):
+            raise InputError(f"job file {name!r}: give a relative path, with no part that starts with a dot")
         if redact(text := content.decode(errors="replace")) != text:
             raise InputError(f"job file {name} holds a credential; {advice}")
 

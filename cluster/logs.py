@@ -2,16 +2,22 @@
 
 import logging
 import os
+import tempfile
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from ..core import QtiltError
+from ..storage import Store
 from .credentials import redact
 
 LOG_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
+_UPLOAD_SECONDS = 30
+_STORED_BYTES = 8 * 2**20
 
 _log = logging.getLogger("ray.driver")
 
@@ -42,6 +48,36 @@ def ray_output_to(path: str | Path | None) -> Iterator[int]:
         stack.enter_context(patch.object(warnings, "showwarning", _log_warning))
         assert handler.stream
         yield handler.stream.fileno()
+
+
+@contextmanager
+def stored_log(store: Store, key: str) -> Iterator[Path]:
+    """A file to append to. On S3 the key follows its last 8 MiB, every half minute and when the block ends."""
+    if store.is_local:
+        yield Path(store.locate(key))
+        return
+    leaving = threading.Event()
+
+    def upload_until_left() -> None:
+        sent, left = 0, False
+        while not left:
+            left = leaving.wait(_UPLOAD_SECONDS)
+            with suppress(QtiltError, OSError), path.open("rb") as file:
+                if (size := path.stat().st_size) > sent:
+                    file.seek(max(0, size - _STORED_BYTES))
+                    store.write(key, redact(file.read().decode(errors="replace")).encode())
+                    sent = size
+
+    with tempfile.TemporaryDirectory(prefix="qtilt-") as folder:
+        path = Path(folder, key)
+        path.write_bytes(store.read(key) if store.exists(key) else b"")
+        uploader = threading.Thread(target=upload_until_left, name="qtilt-log", daemon=True)
+        uploader.start()
+        try:
+            yield path
+        finally:
+            leaving.set()
+            uploader.join(5)  # A store that is down must not hold up Ctrl-C.
 
 
 @contextmanager

@@ -7,12 +7,12 @@ from importlib import metadata
 from typing import Any
 
 import ray
-from ray.exceptions import RayError, RayTaskError
+from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ..core import QtiltError
 from ..storage import Store
-from .credentials import redact
+from .tasks import describe_failure
 from .worker import cuda_problem
 
 # Objects of these libraries pass between the driver and its workers, or their results must agree.
@@ -119,9 +119,7 @@ def _outcome(task: ray.ObjectRef, node: dict[str, Any]) -> NodeReport | None:
     except RayError as error:
         if not any(other["Alive"] for other in ray.nodes() if other["NodeID"] == node["NodeID"]):
             return None
-        cause = error.cause if isinstance(error, RayTaskError) else error
-        reason = str(cause) if isinstance(cause, QtiltError) else f"{type(cause).__name__}: {cause}"
-        raise QtiltError(redact(f"preflight on node {_name(node)}: {' '.join(reason.split())}")) from None
+        raise QtiltError(f"preflight on node {_name(node)}: {describe_failure(error)}") from None
 
 
 def _name(node: dict[str, Any]) -> str:

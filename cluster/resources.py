@@ -57,10 +57,7 @@ class Cluster:
                 f"storage {store.url} is in the job's temporary folder, which Ray deletes; use s3://bucket/prefix"
             )
         if self.shared and (self.machines > 1 or sum(count for _, count in _autoscaler_node_types()) > 1):
-            raise InputError(
-                f"storage {store.url} is a local folder, but this cluster spans several machines and each would "
-                "write to its own disk; use s3://bucket/prefix"
-            )
+            raise unshared_folder(store)
 
     def preflight(
         self, store: Store, probe: Callable[[], Any] | None = None, report: Reporter = silent
@@ -95,13 +92,13 @@ class Cluster:
         possible = sum(_fits(resources, node) * count for node, count in _autoscaler_node_types())
         return self.settings.max_concurrent or max(1, int(max(fitting, possible) * self.settings.max_share))
 
+    def can_run(self, resources: Resources) -> bool:
+        """Whether some node, busy or not, is large enough."""
+        return any(_fits(resources, node) for node in _live_nodes())
+
     def wait_for(self, resources: Resources, report: Reporter = silent) -> None:
-        """Return once some node, busy or not, is large enough; after `wait_seconds`, fail with the reason."""
-
-        def met() -> bool:
-            return any(_fits(resources, node) for node in _live_nodes())
-
-        if met():
+        """Return once the cluster can run the request; after `wait_seconds`, fail with the reason."""
+        if self.can_run(resources):
             return
         request = {name: amount for name, amount in resources.items() if amount}
         waited = ""
@@ -113,7 +110,7 @@ class Cluster:
                 deadline = time.monotonic() + seconds
                 while time.monotonic() < deadline:
                     time.sleep(0.5)
-                    if met():
+                    if self.can_run(resources):
                         return
             finally:
                 remove_placement_group(demand)
@@ -123,6 +120,13 @@ class Cluster:
             f"a trial needs {_describe(request)} on one node, but nodes have {' or '.join(offers)}{waited}; "
             "add such a node, or change cluster.use_gpus or cluster.cpus_per_trial"
         )
+
+
+def unshared_folder(store: Store) -> InputError:
+    return InputError(
+        f"storage {store.url} is a local folder, but this cluster spans several machines and each would "
+        "write to its own disk; use s3://bucket/prefix"
+    )
 
 
 def _live_nodes() -> list[Resources]:

@@ -1,5 +1,6 @@
 """The `cluster` section of an experiment."""
 
+import os
 from typing import Literal
 
 from pydantic import Field
@@ -26,3 +27,8 @@ class ClusterSettings(Section):
     """CPUs of an embedded Ray. Unset: all that this process may use."""
     dashboard: bool = False
     """Serve Ray's dashboard on loopback from an embedded Ray. It slows the start by a few seconds."""
+
+
+def ray_address(address: str | None) -> str:
+    """Where a process that has no Ray yet will get one: `"local"` is an embedded Ray."""
+    return address or os.environ.get("RAY_ADDRESS") or "local"

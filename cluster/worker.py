@@ -2,9 +2,10 @@
 
 import os
 import sys
+from functools import lru_cache
 
 import ray
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from ..core import QtiltError
 
@@ -24,7 +25,13 @@ def limit_threads() -> None:
         os.environ["NUMBA_NUM_THREADS"] = str(threads)
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(threads)
-    threadpool_limits(threads)
+    _thread_pools(len(sys.modules)).limit(limits=threads)
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(_modules_loaded: int) -> ThreadpoolController:
+    """Finding them takes longer than a small trial, and only an import can add one."""
+    return ThreadpoolController()
 
 
 def worker_device() -> str:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..cluster.shipping import own_version
 from ..core import InputError
 from ..core.settings import differences
 from ..storage import Store
@@ -18,11 +19,11 @@ from . import layout
 from .data import Dataset, FeatureSelector
 from .experiment import Experiment
 from .fitting import Fold
+from .inputs import STARTING_AGENT, TASK_INPUTS, find_input
 from .run import read_manifest
 
 _AGENT_BUDGET = {"transitions", "minutes", "runners"}
 _LIBRARIES = (
-    "qtilt",
     "ray",
     "optuna",
     "torch",
@@ -55,6 +56,8 @@ class Ledger:
         stored = read_manifest(store)
         self._manifest: dict[str, Any] = stored or {"created": _now(), "stages": {}}
         self._has_trials = bool(store.list("trials/0000"))
+        found = {setting: find_input(experiment, setting) for setting in TASK_INPUTS}
+        self._digests = {setting: each.digest() for setting, each in found.items() if each}
         if stored:
             # Through the model, so that settings newer than the run take their defaults.
             before = Experiment.from_settings(stored["experiment"], store.locate(layout.MANIFEST))
@@ -73,8 +76,10 @@ class Ledger:
             )
 
     def begin(self, **facts: Any) -> None:
-        versions = {"python": platform.python_version()} | {name: v for name in _LIBRARIES if (v := _version(name))}
-        self._manifest |= {"format": layout.FORMAT, "experiment": self._settings, "versions": versions, **facts}
+        versions = {"python": platform.python_version(), "qtilt": own_version()}
+        versions |= {name: v for name in _LIBRARIES if (v := _version(name))}
+        self._manifest |= {"format": layout.FORMAT, "experiment": self._settings, "versions": versions}
+        self._manifest |= {"inputs": self._manifest.get("inputs", {}) | self._digests, **facts}
         self._store.write_json(layout.MANIFEST, self._manifest)
 
     @contextmanager
@@ -107,8 +112,15 @@ class Ledger:
         self._store.write_json(layout.DATA, description)
 
     def _compare(self, before: dict[str, Any]) -> None:
+        # A file counts by its content. The run that the agent started from may have trained on since.
+        digests = self._manifest.get("inputs", {})
+        same = {key: digests[key] == now for key, now in self._digests.items() if key in digests}
+        edited = [key for key in same if not same[key] and key != STARTING_AGENT]
+
         def changes(stage: str) -> list[tuple[str, Any, Any]]:
-            return list(differences(_inputs(before, stage), _inputs(self._settings, stage)))
+            found = differences(_inputs(before, stage), _inputs(self._settings, stage))
+            others = [change for change in found if not same.get(change[0])]
+            return others + [(key, digests[key], self._digests[key]) for key in edited]
 
         locked, holds = [], ""
         if self._has_trials:
@@ -117,9 +129,11 @@ class Ledger:
             locked = [change for change in changes("train") if change[0].removeprefix("agent.") not in _AGENT_BUDGET]
             holds = "an agent"
         for key, old, new in locked:
+            fault = f"is {new!r}, but {self._store.url} holds {holds} made with {old!r}"
+            if key in edited:
+                fault = f"has other content than when {self._store.url} got {holds}"
             raise InputError(
-                f"{key} is {new!r}, but {self._store.url} holds {holds} made with {old!r}, and results would not be "
-                "comparable; restore it, or choose another --name"
+                f"{key} {fault}, and results would not be comparable; restore it, or choose another --name"
             )
         for stage in ("train", "collect"):
             if changes(stage):

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-import tempfile
+import sys
 from collections.abc import Collection
 from contextlib import ExitStack
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ..core import InputError, Progress, QtiltError, Reporter
+from ..cluster.logs import stored_log
+from ..cluster.settings import ray_address
+from ..core import InputError, Progress, QtiltError, Reporter, silent
 from ..rl.agents import starting_agent, train_agent
 from ..rl.tasks import Task, make_task
 from ..rl.trajectories import collect
 from ..storage import Lease, open_store
 from . import layout
 from .data import Dataset, load_table_data, trajectory_data
-from .experiment import Experiment
+from .experiment import STAGES, Experiment
 from .families import Shape
 from .finals.choice import choose_finalists
 from .finals.closed_loop import ClosedLoop
@@ -44,6 +45,7 @@ def run_experiment(
     with ExitStack() as stack:
         driver = _Driver(experiment, stack, report)
         driver.check(stages, table, test_table)
+        driver.check_storage_is_shared()
         driver.take_over()
         if driver.task and "train" in stages:
             driver.train()
@@ -56,6 +58,11 @@ def run_experiment(
         return driver.run
 
 
+def check_experiment(experiment: Experiment) -> None:
+    """Refuse what a whole run would refuse before it starts Ray."""
+    _Driver(experiment, ExitStack(), silent).check(STAGES, None, None)
+
+
 class _Driver:
     """One process's turn at a run. Ray starts when a stage first needs it, so a finished run costs none."""
 
@@ -65,21 +72,22 @@ class _Driver:
         self.run = Run(self.store)
         self.task: Task | None = None
         self._table: Dataset | None = None
+        self._cluster: Cluster | None = None
 
     def check(self, stages: Collection[str], table: pd.DataFrame | None, test_table: pd.DataFrame | None) -> None:
         """Every refusal that needs no Ray. Writes nothing."""
         experiment = self.experiment
         self.store.check()
-        ledger = Ledger(self.store, experiment)
         if table is not None or experiment.data.path:
             if "search" not in stages:
                 raise InputError("data.path is set, so there is no agent to train or collect from; run the search")
             self._table = load_table_data(experiment.data, experiment.seed, table, test_table)
-            ledger.check_data(self._table)
+            Ledger(self.store, experiment).check_data(self._table)
             shape, folds = shape_of(self._folds), len(self._folds)
         else:
             self.task = task = make_task(experiment.task)
             _check_data_settings_suit(task, experiment)
+            ledger = Ledger(self.store, experiment)
             for earlier, later in (("train", "collect"), ("collect", "search")):
                 if later in stages and earlier not in stages and not ledger.is_done(earlier):
                     raise InputError(f"{self.store.url} has not finished `qtilt {earlier}`; run that, or `qtilt run`")
@@ -90,6 +98,15 @@ class _Driver:
             shape, folds = Shape(min(rows // 2, experiment.search.max_rows), rows // 5, len(features), len(classes)), 1
         if "search" in stages:
             Plan(experiment.search, experiment.finalists, shape, folds, experiment.seed).check()
+
+    def check_storage_is_shared(self) -> None:
+        """Ask a cluster that is not this process's own about a local folder, before anything is written there."""
+        has_ray = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+        if self.store.is_local and (has_ray or ray_address(self.experiment.address) != "local"):
+            from ..cluster import connect
+
+            with connect(self.experiment.address) as cluster:
+                cluster.check_storage(self.store)
 
     def take_over(self) -> None:
         self._lease = self._stack.enter_context(Lease(self.store, self._report))
@@ -107,7 +124,7 @@ class _Driver:
 
     def collect(self) -> None:
         experiment, store = self.experiment, self.store.child(layout.TRAJECTORIES)
-        if not self._ledger.is_done("collect"):
+        if not (self._ledger.is_done("collect") and self._trajectories_are_whole()):
             self._connect()
             with self._ledger.stage("collect"):
                 agent = self.run.agent
@@ -158,17 +175,22 @@ class _Driver:
     def _folds(self) -> list[Fold]:
         return trial_folds(self._data, self.experiment.search.max_rows, self.experiment.seed)
 
-    def _connect(self) -> Cluster:
-        return self._cluster
+    def _trajectories_are_whole(self) -> bool:
+        try:
+            return len(self.run.trajectories) > 0
+        except InputError:
+            return False
 
-    @cached_property
-    def _cluster(self) -> Cluster:
+    def _connect(self) -> Cluster:
+        if self._cluster:
+            return self._cluster
         from ..cluster import connect
 
         experiment = self.experiment
-        log = Path(self.store.url if self.store.is_local else tempfile.mkdtemp(prefix="qtilt-")) / layout.LOG
-        self._tell("ray", [f"Starting Ray; its log is {log}"])
-        cluster = self._stack.enter_context(connect(experiment.address, log, experiment.cluster))
+        log = self._stack.enter_context(stored_log(self.store, layout.LOG))
+        verb = "Starting" if ray_address(experiment.address) == "local" else "Joining"
+        self._tell("ray", [f"{verb} Ray; its log is {self.store.locate(layout.LOG)}"])
+        self._cluster = cluster = self._stack.enter_context(connect(experiment.address, log, experiment.cluster))
         wants_gpu = cluster.trial_resources(wants_gpu=True)["GPU"] > 0
         probe = _check_aer_has_the_gpu if wants_gpu and experiment.search.engine == "aer" else None
         cluster.preflight(self.store, probe, self._report)

@@ -5,7 +5,9 @@ that opening a long run takes few requests.
 """
 
 import json
+import re
 from dataclasses import dataclass, field
+from itertools import count, takewhile
 from typing import Any, Literal
 
 from ..core import InputError
@@ -52,27 +54,47 @@ class TrialLog:
 
     def refresh(self) -> None:
         """Read what has been added since the last look."""
-        pages = self._store.list("pages")[self._sealed :]
-        del self.records[self._sealed * _PAGE :]
-        for page in self._read(pages):
-            self.records += [TrialRecord(**record) for record in page]
-        self._sealed += len(pages)
-        while len(self.records) % _PAGE == 0 and (keys := self._store.list(f"{len(self.records) // _PAGE:04}")):
-            self.records += [TrialRecord(**record) for record in self._read(keys)]
+        pages = set(self._store.list("pages"))
+        sealed = list(takewhile(pages.__contains__, map(_page_key, count(self._sealed))))
+        self._add(sealed)
+        self._sealed += len(sealed)
+        for folder in count(len(self.records) // _PAGE):
+            first_new = _trial_key(len(self.records))
+            self._add([key for key in self._store.list(f"{folder:04}") if _is_trial(key) and key >= first_new])
+            if len(self.records) < (folder + 1) * _PAGE:
+                break
 
     def append(self, record: TrialRecord) -> None:
-        self._store.write(f"{record.trial // _PAGE:04}/{record.trial:06}.json", json.dumps(vars(record)).encode())
+        self._store.write(_trial_key(record.trial), json.dumps(vars(record)).encode())
         self.records.append(record)
         while self._sealed < len(self.records) // _PAGE:
             page = self.records[self._sealed * _PAGE :][:_PAGE]
-            self._store.write(f"pages/{self._sealed:04}.json", json.dumps([vars(each) for each in page]).encode())
+            self._store.write(_page_key(self._sealed), json.dumps([vars(each) for each in page]).encode())
             self._sealed += 1
 
-    def _read(self, keys: list[str]) -> list[Any]:
-        values = []
-        for key, data in zip(keys, self._store.read_many(keys), strict=True):
+    def _add(self, keys: list[str]) -> None:
+        for key, data in zip(keys, self._store.read_many(keys) if keys else (), strict=True):
             try:
-                values.append(json.loads(data))
-            except ValueError:
+                content = json.loads(data)
+                records = [TrialRecord(**each) for each in (content if isinstance(content, list) else [content])]
+            except (ValueError, TypeError):
                 raise InputError(f"{self._store.locate(key)} is damaged; restore it or start a new run") from None
-        return values
+            for record in records:
+                # Past a gap, the next trial would take the number, and so the file, of a finished one.
+                if record.trial > len(self.records):
+                    lost = self._store.locate(_trial_key(len(self.records)))
+                    raise InputError(f"{lost} is missing; restore it or start a new run")
+                if record.trial == len(self.records):
+                    self.records.append(record)
+
+
+def _trial_key(trial: int) -> str:
+    return f"{trial // _PAGE:04}/{trial:06}.json"
+
+
+def _page_key(page: int) -> str:
+    return f"pages/{page:04}.json"
+
+
+def _is_trial(key: str) -> bool:
+    return re.fullmatch(r"\d+/\d+\.json", key) is not None

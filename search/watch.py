@@ -12,7 +12,7 @@ from rich.text import Text
 from ..core import Progress, Reporter, printable, silent
 
 _BAR = 20
-_LIVE_SECONDS, _LOG_SECONDS = 0.2, 5.0
+_LIVE_SECONDS, _LOG_SECONDS, _LONG_LOG_SECONDS = 0.2, 5.0, 60.0
 
 
 @contextmanager
@@ -52,7 +52,8 @@ class _Watcher:
         bar = "#" * int(_BAR * share)
         timing = f"{_clock(elapsed)} done" if share == 1 else left
         self._line = f"{event.stage:<9} [{bar:-<{_BAR}}] {timing:>10}  {printable(event.message)}"
-        if now - self._shown_at > (_LIVE_SECONDS if self._in_place else _LOG_SECONDS):
+        log_pause = min(max(_LOG_SECONDS, elapsed / 20), _LONG_LOG_SECONDS)
+        if now - self._shown_at > (_LIVE_SECONDS if self._in_place else log_pause):
             self._shown_at = now
             self._show()
 
@@ -90,4 +91,4 @@ class _Watcher:
 
 def _clock(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
-    return f"{minutes}:{seconds:02}"
+    return f"{minutes}:{seconds:02}" if minutes < 60 else f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"

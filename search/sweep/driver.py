@@ -1,7 +1,9 @@
 """The plan on Ray Tune."""
 
 import logging
-import tempfile
+import time
+import traceback
+from collections import Counter, deque
 from typing import Any
 
 import ray
@@ -10,8 +12,8 @@ from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
 from ...cluster import Cluster, limit_threads, redact, worker_device
-from ...cluster.embedded import environment
 from ...cluster.tasks import describe_failure
+from ...cluster.tuning import Config, name_process, run_tune
 from ...core import Progress, QtiltError, Reporter
 from ..candidate import Candidate, digest
 from ..families import FAMILIES
@@ -22,15 +24,10 @@ from .plan import Plan
 from .pruning import BandedASHA
 from .trial import Outcome, validate
 
-_TUNE_ENVIRONMENT = {
-    # The records in the store replace Tune's own logs and snapshots, whose cost grows with every trial.
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "TUNE_GLOBAL_CHECKPOINT_S": str(10**9),
-    "RAY_AIR_NEW_OUTPUT": "0",  # The new output prints a table even when told to be silent.
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
-}
+_ATTEMPTS = 3
+"""A worker can die for no fault of its trial. A trial's own error is not retried."""
 _HOPELESS_FAILURES = 12
+_NODE_CHECK_SECONDS = 2.0
 
 _log = logging.getLogger("ray.tune")
 
@@ -47,76 +44,93 @@ def run_sweep(
     """Run trials until the plan is finished, adding each to the log."""
     shared = ray.put((folds, settings, seed))
 
-    def trial(config: dict[str, Any]) -> None:
+    def trial(config: Config) -> None:
         _run_trial(config, *ray.get(shared))
 
-    with tempfile.TemporaryDirectory(prefix="qtilt-tune-") as scratch, environment(_TUNE_ENVIRONMENT):
-        tune.run(
-            tune.with_resources(trial, lambda config: tune.PlacementGroupFactory([config["resources"]])),
-            name="sweep",
-            num_samples=-1,
-            search_alg=_PlanSearcher(plan, cluster),
-            scheduler=BandedASHA(log.records, settings.prune),
-            callbacks=[_Recorder(plan, log, report)],
-            max_concurrent_trials=cluster.max_concurrent(cluster.trial_resources(wants_gpu=True)),
-            reuse_actors=True,
-            max_failures=2,  # A worker can die for no fault of its trial. A trial's own error is not retried.
-            raise_on_failed_trial=False,
-            trial_name_creator=lambda trial: trial.config["design"],
-            trial_dirname_creator=lambda trial: trial.trial_id,
-            storage_path=scratch,
-            verbose=0,
-        )
+    searcher = _PlanSearcher(plan, cluster)
+    recorder = _Recorder(plan, searcher, log, report)
+    run_tune(trial, searcher, BandedASHA(log.records, settings.prune), recorder, recorder.on_lost)
 
 
-def _run_trial(config: dict[str, Any], folds: list[Fold], settings: SearchSettings, seed: int) -> None:
+def _run_trial(config: Config, folds: list[Fold], settings: SearchSettings, seed: int) -> None:
+    def on_rung(partial: Outcome) -> None:
+        tune.report({"outcome": partial})
+        name_process(config["design"])
+
     candidate = Candidate(config["family"], config["options"])
     try:
         candidate.space.model_class()  # Loads the libraries whose threads are to be capped.
         limit_threads()
-        outcome = validate(
-            candidate,
-            folds,
-            int(digest(seed, candidate.key), 16) % 2**31,
-            lambda partial: tune.report({"outcome": partial}),
-            device=worker_device(),
-            **engine_options(settings, candidate.family),
-        )
+        name_process(config["design"])
+        own_seed = int(digest(seed, candidate.key), 16) % 2**31
+        context = {"device": worker_device(), **engine_options(settings, candidate.family)}
+        outcome = validate(candidate, folds, own_seed, on_rung, **context)
     except Exception as error:
-        _log.exception("Trial %s failed", config["design"])
+        # Redacted here, since only this worker knows its own secrets.
+        _log.error("Trial %s failed\n%s", config["design"], redact(traceback.format_exc()))
         outcome = {"status": "failed", "error": describe_failure(error)}
     tune.report({"outcome": outcome, "done": True})
 
 
 class _PlanSearcher(Searcher):
+    """Hands Tune the plan's designs as fast as the run's share of the cluster has room for them."""
+
     def __init__(self, plan: Plan, cluster: Cluster) -> None:
         super().__init__()
         self._plan, self._cluster = plan, cluster
+        self.waiting = deque[Config]()
+        self.in_flight: dict[str, Config] = {}
+        self._limits: dict[float, int] = {}
 
     def suggest(self, trial_id: str) -> Any:
-        if (proposal := self._plan.propose()) is None:
+        # A design is drawn as late as possible, so that the sampler knows the most.
+        if len(self.in_flight) >= self._limit(self._cluster.trial_resources()):
+            return None
+        if not self.waiting and not self._draw():
             return Searcher.FINISHED if self._plan.finished else None
-        candidate, shape = proposal.candidate, self._plan.shape
-        return {
-            "family": candidate.family,
-            "options": dict(candidate.options),
-            "design": candidate.name(shape),
-            "origin": proposal.origin,
-            "resources": candidate.resources(shape, self._cluster),
-        }
+        requests = [config["resources"] for config in (*self.in_flight.values(), self.waiting[0])]
+        if requests[-1]["GPU"] and sum(1 / self._limit(each) for each in requests if each["GPU"]) > 1 + 1e-9:
+            return None
+        self.in_flight[trial_id] = config = self.waiting.popleft()
+        return config
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         """The recorder tells the plan, once the result is durable."""
+
+    def follow_cluster(self, report: Reporter) -> None:
+        """Take note of nodes that came or went. If no trial in flight fits any, wait a bounded time for one."""
+        self._limits.clear()
+        requests = {config["resources"]["GPU"]: config["resources"] for config in self.in_flight.values()}
+        if requests and not any(map(self._cluster.can_run, requests.values())):
+            self._cluster.wait_for(requests[min(requests)], report)
+
+    def _draw(self) -> bool:
+        if (proposal := self._plan.propose()) is None:
+            return False
+        candidate, shape = proposal.candidate, self._plan.shape
+        identity = {"family": candidate.family, "options": dict(candidate.options), "design": candidate.name(shape)}
+        self.waiting.append(
+            identity | {"origin": proposal.origin, "resources": candidate.resources(shape, self._cluster)}
+        )
+        return True
+
+    def _limit(self, resources: dict[str, float]) -> int:
+        """Requests differ only in their share of a GPU."""
+        if resources["GPU"] not in self._limits:
+            self._limits[resources["GPU"]] = self._cluster.max_concurrent(resources)
+        return self._limits[resources["GPU"]]
 
 
 class _Recorder(tune.Callback):
     """Stores trials at the end of Tune's step. In the other hooks Tune would blame a store's error on the trial."""
 
-    def __init__(self, plan: Plan, log: TrialLog, report: Reporter) -> None:
-        self._plan, self._log, self._report = plan, log, report
-        self._ended: list[tuple[dict[str, Any], Outcome]] = []
+    def __init__(self, plan: Plan, searcher: _PlanSearcher, log: TrialLog, report: Reporter) -> None:
+        self._plan, self._searcher, self._log, self._report = plan, searcher, log, report
+        self._ended: list[tuple[Config, Outcome]] = []
         self._best: dict[str, float] = {}
+        self._deaths = Counter[str]()
         self._failures_in_a_row = 0
+        self._nodes_seen_at = time.monotonic()
         for record in log.records:
             self._note_best(record)
 
@@ -124,24 +138,32 @@ class _Recorder(tune.Callback):
         self._plan.start_clock()
 
     def on_trial_complete(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        self._ended.append((trial.config, trial.last_result["outcome"]))
+        self._ended.append((self._searcher.in_flight.pop(trial.trial_id), trial.last_result["outcome"]))
 
-    def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        reason = "its worker died three times: " + redact(" ".join((trial.get_error() or "").split()))[-600:]
-        self._ended.append((trial.config, {"status": "failed", "error": reason}))
+    def on_lost(self, trial: Trial, error: Exception, suspect: bool) -> None:
+        config = self._searcher.in_flight.pop(trial.trial_id)
+        key = Candidate(config["family"], config["options"]).key
+        self._deaths[key] += suspect
+        if self._deaths[key] < _ATTEMPTS:
+            self._searcher.waiting.appendleft(config)
+        else:
+            self._ended.append((config, {"status": "failed", "error": _cause_of_death(error)}))
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         self._show_progress()  # First too, since the reporter may end a driver that must write no more.
         while self._ended:
             self._store(*self._ended.pop(0))
             self._show_progress()
+        if time.monotonic() - self._nodes_seen_at > _NODE_CHECK_SECONDS:
+            self._searcher.follow_cluster(self._report)
+            self._nodes_seen_at = time.monotonic()
 
     def _show_progress(self) -> None:
         best = ", ".join(f"{name} {self._best[name]:.1%}" for name in FAMILIES if name in self._best)
         message = f"{len(self._log.records)} trials" + (f"; best {best}" if best else "")
-        self._report(Progress("search", message, min(self._plan.share_done, 0.99) + 0.01 * self._plan.finished, 1))
+        self._report(Progress("search", message, 1 if self._plan.finished else min(self._plan.share_done, 0.99), 1))
 
-    def _store(self, config: dict[str, Any], outcome: Outcome) -> None:
+    def _store(self, config: Config, outcome: Outcome) -> None:
         identity = {name: config[name] for name in ("family", "design", "options", "origin")}
         record = TrialRecord(trial=len(self._log.records), clock=self._plan.clock, **identity, **outcome)
         self._log.append(record)
@@ -157,3 +179,9 @@ class _Recorder(tune.Callback):
     def _note_best(self, record: TrialRecord) -> None:
         if record.status == "complete":
             self._best[record.family] = max(self._best.get(record.family, 0), record.validation_accuracy or 0)
+
+
+def _cause_of_death(error: Exception) -> str:
+    """Ray's account, less the indented lines that identify the actor."""
+    account = " ".join(line for line in str(error).splitlines() if not line.startswith("\t"))
+    return f"its worker died {_ATTEMPTS} times: {redact(' '.join(account.split()))[:600]}"

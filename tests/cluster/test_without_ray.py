@@ -91,8 +91,8 @@ def test_a_job_needs_a_dashboard_address(address):
         ([f"--set=note={SECRET}"], {}, "holds a credential"),
         (["s3://key:password@bucket/runs"], {}, "holds a credential"),
         ([], {"my.yaml": f"note: {SECRET}".encode()}, "my.yaml holds a credential"),
-        ([], {"../my.yaml": b""}, "plain file name"),
-        ([], {"big.csv": bytes(51 * 2**20)}, "put data in the store"),
+        ([], {"../my.yaml": b""}, "relative path"),
+        ([], {"big.csv": bytes(51 * 2**20)}, "put data in an S3 store"),
         (["a\0b"], {}, "NUL"),
     ],
 )
