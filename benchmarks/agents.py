@@ -144,7 +144,7 @@ def trained(task, algorithm, folder, options):
 def tilt(folder, options):
     task = make_task(TILT)
     policies = dict(trained(TILT, algorithm, folder, options) for algorithm in ("dqn", "a3c"))
-    policies["tabular Q"] = train_tabular(task, options.transitions // 2, options.seed)
+    policies["tabular Q"] = train_tabular(task, options.transitions, options.seed)
     results = task.evaluate(policies, "test", 20, options.seed).set_index(["policy", "start"]).sort_index()
     print_table(
         ["policy", "gap closed from random tilts (goal 85%)", "from the best single tilt", "turns per cell", "moving"],
@@ -180,7 +180,7 @@ if __name__ == "__main__":
     parts = {"speed": speed, "collect": collection, "tilt": tilt, "bitrate": bitrate}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["speed", "collect"], help=" ".join(parts))
-    parser.add_argument("--transitions", type=int, default=2_000_000)
+    parser.add_argument("--transitions", type=int, default=AgentSettings().transitions)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, connect("local", Path(folder) / "ray.log"):

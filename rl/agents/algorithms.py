@@ -24,6 +24,7 @@ _DEATHS_ALLOWED = 3
 _LAST_RATE = 1 / 50
 _FINE_TUNING_RATE = 1 / 4
 _EXPLORING_SHARE = 0.3
+_FIRST_EXTRA_ENTROPY = 3
 _UPDATES_PER_TARGET = 50
 _WARM_UP_BATCHES = 20
 
@@ -57,6 +58,11 @@ class SharedPolicyAlgorithm(SelfSyncingAlgorithm):
     @property
     def spent(self) -> float:
         return self.checkpoint.budget_spent(self.job.settings)
+
+    @property
+    def inexperience(self) -> float:
+        """Falls from 1 to 0 early in a new agent's training, and exploration falls with it."""
+        return 0.0 if self.job.settings.start_from else max(0.0, 1 - self.spent / _EXPLORING_SHARE)
 
     def training_step(self) -> None:
         settings, checkpoint = self.job.settings, self.checkpoint
@@ -122,8 +128,7 @@ class DQN(SharedPolicyAlgorithm):
 
     def exchange(self) -> None:
         settings, checkpoint = self.job.settings, self.checkpoint
-        untried = 0 if settings.start_from else max(0.0, 1 - self.spent / _EXPLORING_SHARE)
-        self.ask_idle_runners(settings.exploration + (1 - settings.exploration) * untried)
+        self.ask_idle_runners(settings.exploration + (1 - settings.exploration) * self.inexperience)
         losses = []
         while self.updates_owed >= 1:
             losses.append(self.learner.learn_from(self.replay.sample(settings.batch_size)))
@@ -145,7 +150,7 @@ class A3C(SharedPolicyAlgorithm):
     work = ArrayEnvRunner.gradients
 
     def exchange(self) -> None:
-        self.ask_idle_runners(self.job.settings.entropy_bonus)
+        self.ask_idle_runners(self.job.settings.entropy_bonus * (1 + _FIRST_EXTRA_ENTROPY * self.inexperience))
         wait_for_any_reply(self.runners, _SECONDS_PER_POINT)
         for gradients in self.replies(timeout=0):
             self.learner.descend([torch.tensor(gradient) for gradient in gradients])

@@ -31,7 +31,7 @@ class TiltEnv(gym.Env[np.ndarray, np.ndarray]):
 
     `info["agent_rewards"]` is what each cell learns from: the change that its move alone would have made, times the
     number of cells so that it means the same in any network, less the costs of moving and of turning back.
-    A `live` episode never ends.
+    A `live` episode starts from the site list's present tilts, where it has them, and never ends.
     """
 
     def __init__(self, settings: TaskSettings | None = None, sites: SiteList | None = None, live: bool = False) -> None:
@@ -54,6 +54,8 @@ class TiltEnv(gym.Env[np.ndarray, np.ndarray]):
         self.tilts = net.random_tilts(rng)
         if rng.random() < _EVEN_STARTS:  # as many real networks are set
             self.tilts = np.clip(self.tilts[0], net.min_tilts, net.max_tilts)
+        if self._steps is None and self._sites:
+            self.tilts = np.where(np.isnan(self._sites.tilts), self.tilts, self._sites.tilts)
         self._step, self._moves = 0, np.zeros(net.num_cells)
         self._measurement = net.measure(self.tilts)
         return self._measurement.kpis, {"utility": self._measurement.utility}
