@@ -15,8 +15,10 @@ from timing import STUDY, duration, load_reference, median_seconds, print_table,
 
 peers = load_reference("peers")
 GOALS = {"4L-HEA": (100, 100), "20L-HEA": (200, 150), "5L-HEA-CS": (300, 300), "3L-LEA": (20, 10)}
-FEW, MANY, FEW_ROWS_GOAL, PATIENCE = 64, 4096, 5, 5.0
-ROW_BY_ROW = {"lightning": 2, "qiskit-ml": 2}
+FEW, MANY, FEW_ROWS_GOAL, PATIENCE = 64, 4096, 5, 6.0
+SLOW_ROWS = {"lightning": 2, "qiskit-ml": 2}
+BACKPROP_AMPLITUDES = 160_000_000
+"""PennyLane's backpropagation keeps a state per gate and row, and this many take several gigabytes."""
 
 
 def time_peer(peer, name, rows):
@@ -29,9 +31,15 @@ def time_peer(peer, name, rows):
 
 def time_peers(name):
     """{rows: {peer: seconds per row}}. On many rows a peer keeps its rate on few rows if that is better."""
-    few = {peer: time_peer(peer, name, ROW_BY_ROW.get(peer, FEW)) for peer in peers.PEERS}
-    quick = [peer for peer, rates in few.items() if MANY * rates[np.isfinite(rates)].max() < PATIENCE]
-    return {FEW: few, MANY: few | {peer: np.minimum(few[peer], time_peer(peer, name, MANY)) for peer in quick}}
+    design, few, many = Design(**STUDY[name]), {}, {}
+    for peer in peers.PEERS:
+        backprop = peer == "pennylane-torch"
+        most = BACKPROP_AMPLITUDES // (len(design.gates) << design.num_qubits) if backprop else MANY
+        few[peer] = many[peer] = rates = time_peer(peer, name, min(most, SLOW_ROWS.get(peer, FEW)))
+        if most > FEW and (backprop or MANY * rates[np.isfinite(rates)].max() < PATIENCE):
+            many[peer] = np.minimum(rates, time_peer(peer, name, min(most, MANY)))
+        print(f"{name}, {peer}: {np.round(1e6 * many[peer])} µs a row", file=sys.stderr)
+    return {FEW: few, MANY: many}
 
 
 def compare(name):

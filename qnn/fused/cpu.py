@@ -11,10 +11,10 @@ import torch
 from torch.autograd.function import once_differentiable
 
 from . import interpreter
-from .fusion import FIXED_ANGLES
+from .fusion import FIRST_WEIGHT, FIXED_ANGLES, Z
 from .lanes import LANES
 from .plan import KEPT_STATE_BYTES, NUMBA
-from .program import PHASE, TRACE, TURN, Program
+from .program import PHASE, TRACE, TURN, Program, Term
 from .steps import Array
 
 _THREAD_SECONDS = 2e-4
@@ -29,15 +29,27 @@ def _pool(_process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), "qtilt-engine")
 
 
-def _pack(program: Program) -> tuple[Array, Array]:
+def _shed_z_rotations(program: Program, slot: int) -> list[list[Term]]:
+    """Each step's terms, with spare Z rotations, from `slot` on, taken out of real turns and put into phase steps."""
+    terms = [list(step.terms) for step in program.steps]
+    for at, (before, after) in program.real_turns.items():
+        terms[at] = [Term(slot, -1, Z), *terms[at], Term(slot + 1, -1, Z)]
+        for phase, spare in ((before, slot), (after, slot + 1)):
+            if phase is not None:
+                terms[phase].append(Term(spare, -2, mask=1 << program.steps[at].target))
+        slot += 2
+    return terms
+
+
+def _pack(program: Program, first_spare: int) -> tuple[Array, Array]:
     steps, terms, base, table = [], [], 0, 0
-    for step in program.steps:
+    for at, (step, own) in enumerate(zip(program.steps, _shed_z_rotations(program, first_spare), strict=True)):
         control = 0 if step.control < 0 else 1 << step.control
         branch = step.kind == TURN and (not control or all(term.mask for term in step.terms))
-        span = len(terms), len(terms) + len(step.terms)
-        per_row = program.inputs.per_row(step)
-        steps.append((step.kind, step.bits, 1 << step.target, control, *span, base, table, branch, per_row))
-        terms += step.terms
+        span = len(terms), len(terms) + len(own)
+        flags = branch, program.inputs.per_row(step), at in program.real_turns
+        steps.append((step.kind, step.bits, 1 << step.target, control, *span, base, table, *flags))
+        terms += own
         base += (step.kind == TRACE) * 2 << step.bits
         table += (step.kind == PHASE) << step.bits
     return np.array(steps, interpreter.STEP), np.array(terms, interpreter.TERM)
@@ -48,8 +60,11 @@ class CpuProgram:
 
     def __init__(self, program: Program, max_bytes: int) -> None:
         self._program = program
-        self._code = (*_pack(program), program.mixed, program.size, program.phases)
         self._centres = np.array(program.inputs.centres, float)
+        self._later_slots = np.zeros(len(self._centres) + 2 * len(program.real_turns))
+        first_feature = FIRST_WEIGHT + program.inputs.num_weights
+        packed = _pack(program, first_feature + len(self._centres))
+        self._code = (*packed, program.mixed, program.size, program.phases, first_feature)
         self._max_threads = max(1, max_bytes // NUMBA.bytes(program))
         self._row_seconds = NUMBA.seconds(program, gradient=False).per_row
 
@@ -84,13 +99,12 @@ class CpuProgram:
         features, scaled = len(self._centres), self._program.inputs.scaled
         gradients = np.zeros(weights.shape)
         for at, gradient in enumerate(gradients):
-            angles = np.concatenate((FIXED_ANGLES, weights[at]))
             interpreter.run(
                 *self._code,
-                angles,
+                np.concatenate((FIXED_ANGLES, weights[at], self._later_slots)),
                 x[rows],
                 self._centres,
-                angles[-features:] if scaled else np.ones(features),
+                weights[at, -features:].astype(float) if scaled else np.ones(features),
                 self._histories(1).numpy() if kept is None else kept.numpy()[at, rows.start // LANES :],
                 kept is None or not backward,
                 out[at, rows],

@@ -13,10 +13,11 @@ from .program import DUMP, GROW, PHASE, READ, TRACE, TURN, Term
 from .steps import Array, inline, jit
 
 TERM = np.dtype([(field, np.intp) for field in Term._fields])
-_FIELDS = ("kind", "bits", "target", "control", "start", "stop", "base", "table", "branch", "per_row")
+_FIELDS = ("kind", "bits", "target", "control", "start", "stop", "base", "table", "branch", "per_row", "real")
 STEP = np.dtype([(field, np.intp) for field in _FIELDS])
 """A packed step. `target` and `control` are bit masks, start:stop its terms, `base` its state's place in the history,
-`table` its phases' place, `branch` the first value of the control that does anything."""
+`table` its phases' place, `branch` the first value of the control that does anything. A `real` turn's first
+and last terms are spare Z rotations, whose angles are set here to leave only RY."""
 
 
 class Scratch(NamedTuple):
@@ -70,12 +71,18 @@ def _walsh(values: Array) -> None:
 
 
 @jit
+def _set_angle(slot: int, angle: float, angles: Array, trig: Array) -> None:
+    angles[slot] = angle
+    cos, sin = _cos_sin(angle / 2)
+    store(trig, 2 * slot, splat(cos))
+    store(trig, 2 * slot + 1, splat(sin))
+
+
+@jit
 def _prepare(steps: Array, terms: Array, angles: Array, scratch: Scratch) -> None:
     """Work out all that is the same for every row."""
     for slot in range(len(angles)):
-        cos, sin = _cos_sin(angles[slot] / 2)
-        store(scratch.trig, 2 * slot, splat(cos))
-        store(scratch.trig, 2 * slot + 1, splat(sin))
+        _set_angle(slot, angles[slot], angles, scratch.trig)
     do.clear(scratch.slopes, 0, len(scratch.slopes))
     do.clear(scratch.torques, 0, len(scratch.torques))
     phases, table = scratch.phases, scratch.table
@@ -84,8 +91,14 @@ def _prepare(steps: Array, terms: Array, angles: Array, scratch: Scratch) -> Non
         if step.kind == TURN and not step.per_row:
             for branch in range(step.branch, 2):
                 do.compose(own, branch, scratch.trig, scratch.turns, 2 * at + branch)
-        elif step.kind == PHASE:
-            for term in own:
+        if step.real:
+            first, last = do.outer_angles(scratch.turns, 2 * at + 1)
+            _set_angle(own[0].slot, first, angles, scratch.trig)
+            _set_angle(own[-1].slot, last, angles, scratch.trig)
+            do.compose(own, step.branch, scratch.trig, scratch.turns, 2 * at + 1)
+    for step in steps:
+        if step.kind == PHASE:
+            for term in terms[step.start : step.stop]:
                 phases[step.table + term.mask] += term.sign * angles[term.slot] / 4
             _walsh(phases[step.table : step.table + (1 << step.bits)])
     for index in range(len(phases)):
@@ -94,9 +107,10 @@ def _prepare(steps: Array, terms: Array, angles: Array, scratch: Scratch) -> Non
 
 
 @jit
-def _encode(steps: Array, terms: Array, x: Array, centres: Array, scales: Array, scratch: Scratch) -> None:
+def _encode(
+    steps: Array, terms: Array, x: Array, centres: Array, scales: Array, first_slot: int, scratch: Scratch
+) -> None:
     """Work out all that depends on these rows."""
-    first_slot = len(scratch.slopes) - len(centres)
     for feature in range(x.shape[1]):
         centre, scale, row = centres[feature], scales[feature], 2 * (first_slot + feature)
         offsets, cosines, sines = scratch.offsets[feature], scratch.trig[row], scratch.trig[row + 1]
@@ -179,6 +193,7 @@ def run(
     mixed: bool,
     size: int,
     phases: int,
+    first_feature: int,
     angles: Array,
     x: Array,
     centres: Array,
@@ -193,7 +208,7 @@ def run(
 
     `histories` has room for one block of 16 rows, or for each. Without `replay` it holds an earlier forward pass.
     """
-    slots, outputs = len(angles) + len(centres), _vectors(out.shape[1])
+    slots, outputs = len(angles), _vectors(out.shape[1])
     scratch = Scratch(
         trig=_vectors(2 * slots),
         slopes=_vectors(slots),
@@ -209,7 +224,7 @@ def run(
     _prepare(steps, terms, angles, scratch)
     for start in range(0, len(x), LANES):
         history, block = histories[start // LANES % len(histories)], out[start : start + LANES]
-        _encode(steps, terms, x[start : start + LANES], centres, scales, scratch)
+        _encode(steps, terms, x[start : start + LANES], centres, scales, first_feature, scratch)
         if replay:
             _forward(steps, terms, mixed, history, scratch)
         if not len(gradient):
@@ -223,7 +238,9 @@ def run(
         _backward(steps, terms, mixed, history, scratch)
         for feature in range(len(scale_gradient)):
             for lane in range(len(block)):
-                scale_gradient[feature] += scratch.slopes[len(angles) + feature, lane] * scratch.offsets[feature, lane]
-        do.clear(scratch.slopes, len(angles), slots)
+                scale_gradient[feature] += (
+                    scratch.slopes[first_feature + feature, lane] * scratch.offsets[feature, lane]
+                )
+        do.clear(scratch.slopes, first_feature, first_feature + len(centres))
     if len(gradient):
         _finish(steps, terms, scratch, gradient)

@@ -88,12 +88,35 @@ class Program:
         return sum(len(step.terms) for step in self.steps if self.inputs.per_row(step))
 
     @cached_property
+    def real_turns(self) -> dict[int, tuple[int, int | None]]:
+        """The places of turns that can shed half their arithmetic, with those of the phase steps on either side.
+
+        Any turn is RZ RY RZ, and RY is real. Phase steps take the RZs in for nothing; a Z read-out ignores the last.
+        """
+        found = {}
+        for bit in range(self.size.bit_length() - 1 if self.phases else 0):
+            line = [
+                (at, step)
+                for at, step in enumerate(self.steps)
+                if (step.kind in (PHASE, DUMP) and bit < step.bits) or (step.kind == TURN and step.target == bit)
+            ]
+            following = [*line[2:], (None, None)]
+            for (start, before), (at, step), (end, after) in zip(line, line[1:], following, strict=False):
+                plain = step.kind == TURN and step.control < 0 and not self.inputs.per_row(step)
+                if plain and before.kind == PHASE and (after is None or after.kind == PHASE):
+                    found[at] = start, end
+        return found
+
+    @cached_property
     def work(self) -> float:
         """Amplitude updates for one row, counted in full turns."""
-        return sum(
-            2**step.bits * (1 if step.kind == TURN and not all(term.mask for term in step.terms) else 0.5)
-            for step in self.steps
-        )
+
+        def share(at: int, step: Step) -> float:
+            full = step.kind == TURN and not all(term.mask for term in step.terms)
+            cached = step.bits < 10  # past that, real turns wait for memory
+            return 0.7 if cached and at in self.real_turns else 1 if full else 0.5
+
+        return sum(2**step.bits * share(at, step) for at, step in enumerate(self.steps))
 
 
 class _Builder:

@@ -45,6 +45,14 @@ def _product(p: Quaternion, q: Quaternion) -> Quaternion:
 
 
 @inline
+def _apply(matrix: Quaternion, pair: Quaternion, real: bool) -> Quaternion:
+    if not real:
+        return _product(matrix, pair)
+    (w, y), (z, x) = _plane(pair[0], pair[2], matrix[0], matrix[2]), _plane(pair[3], pair[1], matrix[0], matrix[2])
+    return w, x, y, z
+
+
+@inline
 def _conjugate(q: Quaternion) -> Quaternion:
     return q[0], -q[1], -q[2], -q[3]
 
@@ -95,6 +103,14 @@ def compose(terms: Array, branch: int, trig: Array, turns: Array, at: int) -> No
 
 
 @jit
+def outer_angles(turns: Array, at: int) -> tuple[float, float]:
+    """The angles of the first and the last RZ when turns[at] is written as RZ RY RZ."""
+    together = np.arctan2(-turns[4 * at + 1, 0], turns[4 * at, 0])
+    apart = np.arctan2(turns[4 * at + 3, 0], turns[4 * at + 2, 0])
+    return together - apart, together + apart
+
+
+@jit
 def distribute(terms: Array, branch: int, trig: Array, torques: Array, at: int, slopes: Array) -> None:
     """Carry torques[at] back through a turn's rotations: each angle's slope is the torque about its axis."""
     x, y, z = load(torques, 3 * at), load(torques, 3 * at + 1), load(torques, 3 * at + 2)
@@ -117,10 +133,10 @@ def distribute(terms: Array, branch: int, trig: Array, torques: Array, at: int, 
 def turn(state: Array, step: Record, branch: int, turns: Array, at: int) -> None:
     q = _load_pair(turns, 2 * at, 2 * at + 1)
     size, target, fixed, chosen = 1 << step.bits, step.target, step.target + step.control, step.control * branch
-    free = 0
+    free, real = 0, step.real > 0
     while free < size:
         low = free | chosen
-        _store_pair(state, low, low | target, _product(q, _load_pair(state, low, low | target)))
+        _store_pair(state, low, low | target, _apply(q, _load_pair(state, low, low | target), real))
         free = ((free | fixed) + 1) & ~fixed
 
 
@@ -129,14 +145,14 @@ def turn_back(state: Array, adjoint: Array, step: Record, branch: int, turns: Ar
     undo = _conjugate(_load_pair(turns, 2 * at, 2 * at + 1))
     size, target, fixed, chosen = 1 << step.bits, step.target, step.target + step.control, step.control * branch
     x = y = z = splat(0)
-    free = 0
+    free, real = 0, step.real > 0
     while free < size:
         low = free | chosen
         pair, pull = _load_pair(state, low, low | target), _load_pair(adjoint, low, low | target)
         torque = _product(pull, _conjugate(pair))
         x, y, z = x + torque[1], y + torque[2], z + torque[3]
-        _store_pair(state, low, low | target, _product(undo, pair))
-        _store_pair(adjoint, low, low | target, _product(undo, pull))
+        _store_pair(state, low, low | target, _apply(undo, pair, real))
+        _store_pair(adjoint, low, low | target, _apply(undo, pull, real))
         free = ((free | fixed) + 1) & ~fixed
     _add(torques, 3 * at, x)
     _add(torques, 3 * at + 1, y)

@@ -64,6 +64,16 @@ def test_every_route_matches_qiskit(ansatz):
         check_against_qiskit(random_design(rng, ansatz, max_qubits=7), rng)
 
 
+@pytest.mark.parametrize("readout", ["all", "first", "parity"])
+def test_turns_between_diagonals_are_exact_even_where_euler_angles_are_not_unique(readout):
+    design = Design(8, layers=3, readout=readout)
+    x, weights = draw(design, 3, 4)
+    weights = torch.stack([weights[0], 0 * weights[1], 1e-4 * weights[2], torch.pi * weights[3].round()])
+    assert routes(design)[0].programs[0].real_turns
+    real, general = (design.bind(x, device="cpu", route="states", backend=name) for name in ("numba", "torch"))
+    assert_close(value_and_gradient(real, weights), value_and_gradient(general, weights))
+
+
 def test_a_new_ansatz_needs_only_its_line_in_the_table(monkeypatch):
     rng, pairs = np.random.default_rng(0), sorted(set(PATTERNS) - {"each", "inner"})
     steps = [f"{gate}:{pattern}" for gate in ("cx", "cz", "crx", "crz", "crz,cz") for pattern in pairs]
