@@ -126,9 +126,12 @@ def _closed_loop(evidence: Evidence) -> str | None:
         return f"{setting} the agent itself is not shown to beat the best single tilt."
     if kept.value <= 0:
         return f"{setting} the winning QNN does no better than the best single tilt, which the agent beats."
+    rival = evidence.roles.get("rival-of-qnn")
+    also = rival and evidence.gain_kept(rival.name)
+    beside = f", and the {rival.title} keeps {max(also.value, 0):.0%}" if rival and also else ""
     return (
         f"{setting} the winning QNN keeps {kept.value:.0%} of what the agent gains over the best single tilt "
-        f"(interval {kept.low:.0%} to {kept.high:.0%})."
+        f"(interval {kept.low:.0%} to {kept.high:.0%}){beside}."
     )
 
 

@@ -84,7 +84,7 @@ def _examine_qnn(pipeline: Pipeline, finals: Finals) -> dict[str, Any]:
         "restarts": model.restarts_,
         "steps": model.steps_,
         "evaluations": model.evaluations_,
-        "gradient_variance": {start: _gradient_variance(design, start) for start in sorted({model.start, "uniform"})},
+        "gradient_variance": _gradient_variance(design),
         "hardware": transpiled_size(model),
     }
     if design.num_qubits <= _AER_QUBITS:
@@ -99,9 +99,9 @@ def _examine_qnn(pipeline: Pipeline, finals: Finals) -> dict[str, Any]:
     return details
 
 
-def _gradient_variance(design: Design, start: str) -> float:
-    """Over random starts, as a mean over the live gate angles."""
+def _gradient_variance(design: Design) -> float:
+    """Over uniformly random weights, as a mean over the live gate angles."""
     from ...qnn import gradient_variance
 
     angles = [gate.weight for gate in design.live_gates if gate.weight is not None]
-    return float(gradient_variance(design, start=start, samples=_GRADIENT_DRAWS)[angles].sum() / max(len(angles), 1))
+    return float(gradient_variance(design, samples=_GRADIENT_DRAWS)[angles].sum() / max(len(angles), 1))
