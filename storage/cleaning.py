@@ -32,6 +32,7 @@ from .raw import RawTable
 
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 _TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|average|mean)( général)?:?", re.IGNORECASE)
+_WITH_UNIT = re.compile(r"[-+−]?\d+(([.,]\d+)? ?[%°]|([.,]\d+ ?| )[A-Za-z/]{1,6})")
 _SAMPLE_CELLS = 200
 _FEW_CODES = 10
 _ROWS_FOR_THREADS = 20_000
@@ -59,7 +60,7 @@ def clean_table(raw: RawTable, name: str, options: TableOptions, text_keys: set[
     with threads:
         tidied = dict(enumerate(each(_tidy, raw.table.columns)))
         if nested := [names[at] for at, column in tidied.items() if column is None]:
-            notes.append(f"{name}: left out {listed(nested)}, since lists and bytes cannot be read as a column.")
+            notes.append(f"{name}: left out {listed(nested)}, as lists, bytes and the like are not read.")
         columns = {at: column for at, column in tidied.items() if column is not None}
         dropped = _rows_to_drop(list(columns.values()), name, notes)
         if dropped.all():
@@ -154,6 +155,8 @@ def _infer(column: Column, style: NumberStyle, day_first: bool | None) -> Column
             raise
     if 2 * sum(bool(DATE.match(cell)) for cell in sample) > len(sample):
         return parse_dates(values, day_first)
+    if 2 * sum(bool(_WITH_UNIT.fullmatch(cell)) for cell in sample) > len(sample) and not _are_codes(known):
+        raise Doubt(values.is_valid(), "has a unit in the cell; write bare numbers, or list the column in table.text")
     if set(map(str.lower, sample)) <= {"true", "false"}:
         lowered = pc.ascii_lower(values)
         if pc.all(pc.is_in(lowered.drop_null(), pa.array(["true", "false"], lowered.type))).as_py():

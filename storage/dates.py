@@ -59,7 +59,7 @@ def _to_times(texts: pd.Series, day_first: bool, hold_to_order: bool) -> pd.Seri
     times = pd.to_datetime(texts, format=form, dayfirst=day_first, errors="coerce", utc=True)
     if 0 < (odd := times.isna()).sum() <= _MOST_ODD_DATES:  # Spreadsheets leave out the time at midnight.
         others = pd.to_datetime(texts[odd], format="mixed", dayfirst=day_first, errors="coerce", utc=True)
-        times = pd.concat([times[~odd], others])
+        times = pd.concat([times.loc[~odd], pd.Series(others)])
     if hold_to_order:  # pandas swaps day and month where only that makes a date.
         leading = times.index.str.extract(r"^(\d+)", expand=False).astype(int)
         times = times.where((times.dt.day if day_first else times.dt.month).to_numpy() == leading)

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute
 
 pc: Any = pyarrow.compute  # Its functions are made at import time, out of a type checker's sight.
-Column = pa.ChunkedArray
+Column: TypeAlias = pa.ChunkedArray
 
 TEXT_GAPS = ["", "NaN", "nan", "N/A", "n/a", "#N/A", "NULL", "null", "<NA>", "NaT"]
 NUMBER_GAPS = [

@@ -21,17 +21,17 @@ class TableOptions(Section):
 
     header: bool | None = None
     """Whether the first row of the table holds column names."""
-    skip_rows: int | None = Field(None, ge=0, le=10_000)
+    skip_rows: int | None = Field(default=None, ge=0, le=10_000)
     """Rows above the table, such as a title."""
-    delimiter: str | None = Field(None, pattern=r"^(tab|[\t !#-/:-@\\^|~])$")
+    delimiter: str | None = Field(default=None, pattern=r"^(tab|[\t !#-/:-@\\^|~])$")
     """The character between columns, or `tab`."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, where a number such as 1,234 could be read in two ways."""
     day_first: bool | None = None
     """Whether 01/02/2024 is the first of February."""
-    encoding: str | None = Field(None, max_length=40)
+    encoding: str | None = Field(default=None, max_length=40)
     """The text encoding, such as cp1252."""
-    sheet: str | None = Field(None, max_length=100)
+    sheet: str | None = Field(default=None, max_length=100)
     """The sheet of a workbook."""
     text: Names = ()
     """Columns to keep as text, although they look like numbers or dates."""

@@ -86,6 +86,8 @@ def _from_frame(frame: pd.DataFrame) -> RawTable:
 
 
 def _to_arrow(column: pd.Series) -> pa.Array:
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
     try:
         return pa.array(column)
     except (pa.ArrowException, TypeError, OverflowError):  # Mixed types, as a hand-edited sheet gives.

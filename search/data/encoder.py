@@ -30,7 +30,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         frame = frame.set_axis(self.feature_names_in_, axis="columns")
         statistics = []
         for name in self.feature_names_in_:
-            if is_text(frame[name]) and frame[name].count():
+            if is_text(frame.loc[:, name]) and frame.loc[:, name].count():
                 self.categories_[name] = _categories(frame, name)
             for values in self._expand(frame, name, name):
                 gaps = np.isnan(values)
@@ -55,7 +55,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def describe_gaps(self, X: Any) -> list[str]:
         """Sentences that count what `transform` would fill in."""
         frame = self._named(X)
-        columns = {name: frame[require_column(frame, name)] for name in self.feature_names_in_}
+        columns = {name: frame.loc[:, require_column(frame, name)] for name in self.feature_names_in_}
         return describe_gaps(columns, self.categories_)
 
     @property
@@ -102,7 +102,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """The outputs of one column before scaling, with NaN for gaps."""
         if name not in self.categories_:
             return [feature_numbers(frame, column)]
-        codes = positions_in(frame[column], self.categories_[name])
+        codes = positions_in(frame.loc[:, column], self.categories_[name])
         return [np.where(codes < 0, np.nan, codes == code) for code in _encoded(self.categories_[name])]
 
     def _standardise(self, values: np.ndarray, outputs: int | slice) -> np.ndarray:
@@ -124,7 +124,7 @@ def describe_gaps(columns: dict[str, pd.Series], categories: dict[str, list]) ->
 
 
 def _categories(frame: pd.DataFrame, name: str) -> list[str]:
-    values = commonest_spellings(frame[name])
+    values = commonest_spellings(frame.loc[:, name])
     if len(values) > MAX_CATEGORIES:
         raise InputError(f"column {quoted(name)} has {len(values):,} categories, over {MAX_CATEGORIES}; leave it out")
     return [value if isinstance(value, str) else value_key(value) for value in values]

@@ -37,7 +37,7 @@ def find_label(frame: pd.DataFrame, label: str | None) -> str:
 def find_classes(frame: pd.DataFrame, label: str, wanted: tuple[str, ...] | None) -> list:
     """The sorted labels that the table has, or those of them that are wanted."""
     place = f"{source_name(frame)}, column {quoted(label)}"
-    column = frame[label]
+    column = frame.loc[:, label]
     if not wanted:
         refuse_if_doubtful(frame, label)
         if column.dtype.kind == "f":
@@ -62,7 +62,7 @@ def labelled_rows(
     frame: pd.DataFrame, label: str, classes: list, drop_others: bool, notes: list[str]
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """The rows that have one of the classes, and their codes."""
-    column = frame[label]
+    column = frame.loc[:, label]
     y = positions_in(column.astype("str") if column.dtype.kind == "M" else column, classes)
     if not drop_others:
         missing = (column.isna() | (column.astype("str") == "NA" if is_text(column) else False)).to_numpy() & (y < 0)
@@ -71,7 +71,7 @@ def labelled_rows(
     elif (others := int((y < 0).sum())) > 0:
         notes.append(f"Left out {others:,} rows of {source_name(frame)} whose label is not one of {listed(classes)}.")
         frame, y = frame.loc[y >= 0], y[y >= 0]
-    if is_text(column) and (respelled := set(frame[label].unique()) - set(classes)):
+    if is_text(column) and (respelled := set(frame.loc[:, label].unique()) - set(classes)):
         notes.append(f"The labels {listed(sorted(map(str, respelled)))} count as other spellings of {listed(classes)}.")
     return frame, y
 

@@ -56,9 +56,9 @@ class _Labelled:
     y: np.ndarray
 
     def part(self, positions: np.ndarray, plan: Plan) -> Part:
-        x = self.frame[plan.features].take(positions).reset_index(drop=True)
+        x = self.frame.loc[:, plan.features].take(positions).reset_index(drop=True)
         x.attrs = {}
-        groups = self.frame[plan.group].take(positions).to_numpy() if plan.group in self.frame else None
+        groups = self.frame.loc[:, plan.group].take(positions).to_numpy() if plan.group in self.frame else None
         return Part(x, self.y[positions], groups, row_numbers(self.frame)[positions])
 
 
@@ -98,7 +98,8 @@ def _prepare(
     notes += _describe_rows(rows, parts, plan) + _describe_parts(pieces, plan, classes)
     folds = make_folds(rows.take(np.concatenate(positions[:2])), seed) if len(main.y) < SMALL_TABLE_ROWS else None
     split = _split_phrase(plan) + (", with test rows from a table of their own" if test else "")
-    return Dataset(*pieces[:3], label, classes, split, notes, _fingerprint(pieces, hashes, classes), folds)
+    fingerprint = _fingerprint(pieces, hashes, classes)
+    return Dataset(pieces[0], pieces[1], pieces[2], label, classes, split, notes, fingerprint, folds)
 
 
 def _read_test_table(
@@ -106,7 +107,7 @@ def _read_test_table(
 ) -> _Labelled:
     """The test table under the training table's column names."""
     needed = [plan.label, *plan.features]
-    text = [name for name in (*needed, plan.group) if name and is_text(main[name])]
+    text = [name for name in (*needed, plan.group) if name and is_text(main.loc[:, name])]
     frame = read_table(source, settings.table, text_columns=text)
     notes += frame.attrs["notes"]
     if not (frame.attrs["has_header"] and main.attrs.get("has_header", True)):
@@ -160,9 +161,9 @@ def _category_columns(frame: pd.DataFrame, plan: Plan) -> set[str]:
             f"{source_name(frame)} has no column to learn from: {listed(frame.columns.drop(plan.label)) or 'all'} are "
             "ignored, constant, identifiers or dates, or give the label away; list the fair ones in data.features"
         )
-    text = [name for name in plan.features if is_text(frame[name]) and name not in frame.attrs.get("doubts", ())]
+    text = [name for name in plan.features if is_text(frame.loc[:, name]) and name not in frame.attrs.get("doubts", ())]
     for name in text:
-        if (count := frame[name].nunique()) > MAX_CATEGORIES:
+        if (count := frame.loc[:, name].nunique()) > MAX_CATEGORIES:
             raise InputError(
                 f"{source_name(frame)}, column {quoted(name)} has {count:,} different texts, and a feature may have "
                 f"{MAX_CATEGORIES}; merge them, or leave the column out"
@@ -173,16 +174,16 @@ def _category_columns(frame: pd.DataFrame, plan: Plan) -> set[str]:
 def _group_codes(frame: pd.DataFrame, plan: Plan) -> np.ndarray | None:
     if not plan.group:
         return None
-    codes, distinct = pd.factorize(frame[plan.group])
+    codes, distinct = pd.factorize(frame.loc[:, plan.group])
     refuse_cells(frame, plan.group, codes < 0, "is missing; fill it in, give another --group, or set data.split=random")
-    return pd.factorize(pd.Index(map(value_key, distinct)))[0][codes] if is_text(frame[plan.group]) else codes
+    return pd.factorize(pd.Index(map(value_key, distinct)))[0][codes] if is_text(frame.loc[:, plan.group]) else codes
 
 
 def _times(frame: pd.DataFrame, plan: Plan) -> np.ndarray | None:
     if not plan.time:
         return None
     fix = "give another --time or a --group, or set data.split=random"
-    column = frame[plan.time]
+    column = frame.loc[:, plan.time]
     refuse_cells(frame, plan.time, column.isna().to_numpy(), f"is missing; fill it in, {fix}")
     if is_text(column) and plan.time not in frame.attrs.get("doubts", ()):
         unreadable = pd.Series(pd.to_numeric(column.astype("str"), errors="coerce")).isna().to_numpy()
@@ -215,18 +216,23 @@ def _describe_rows(rows: Rows, parts: np.ndarray, plan: Plan) -> list[str]:
         notes.append(f"Left out {left_out:,} rows that repeat a row on another side of the split{reason}.")
     kept = rows.hashes[parts != LEFT_OUT]
     if copies := len(kept) - len(pd.unique(kept)):
-        notes.append(f"{copies:,} rows have the same features as another row, and stay on its side of the split.")
+        notes.append(f"Rows with the same features as an earlier row stay on its side of the split: {copies:,}.")
     return notes
 
 
 def _describe_parts(pieces: list[Part], plan: Plan, classes: list) -> list[str]:
     train = pieces[0].x
-    categories = {name: commonest_spellings(train[name]) for name in plan.features if is_text(train[name])}
+    categories = {
+        name: commonest_spellings(train.loc[:, name]) for name in plan.features if is_text(train.loc[:, name])
+    }
     notes = [f"Encoded as categories: {listed(categories, most=30)}."] if categories else []
-    if dates := [name for name in plan.features if train[name].dtype.kind == "M"]:
+    if dates := [name for name in plan.features if train.loc[:, name].dtype.kind == "M"]:
         notes.append(f"Encoded as seconds: {listed(dates)}.")
-    gappy = [name for name in plan.features if name in categories or any(piece.x[name].hasnans for piece in pieces)]
-    notes += describe_gaps({name: pd.concat([piece.x[name] for piece in pieces]) for name in gappy}, categories)
+    gappy = [
+        name for name in plan.features if name in categories or any(piece.x.loc[:, name].hasnans for piece in pieces)
+    ]
+    pooled = pd.concat([piece.x.loc[:, gappy] for piece in pieces], ignore_index=True)
+    notes += describe_gaps({name: pooled.loc[:, name] for name in gappy}, categories)
     for name, piece in zip(_PART_NAMES, pieces, strict=True):
         if absent := np.flatnonzero(np.bincount(piece.y, minlength=len(classes)) == 0).tolist():
             notes.append(f"No {name} row has the label {listed(classes[code] for code in absent)}.")

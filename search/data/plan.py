@@ -8,6 +8,7 @@ from ...core import InputError
 from ...storage.columns import find_column, listed, quoted, require_column, source_name
 from .roles import Role, column_role
 from .settings import DataSettings
+from .values import is_text
 
 TRAJECTORY_LABEL = "greedy_action"
 TRAJECTORY_GROUP = "network"
@@ -73,9 +74,9 @@ def _natural_split(frame: pd.DataFrame, roles: dict[str, Role], notes: list[str]
     if is_trajectory_table(frame):
         return require_column(frame, TRAJECTORY_GROUP), None
     # A column that is mostly empty, such as remarks or a closing date, is not what the rows are organised by.
-    roles = {name: role for name, role in roles.items() if role and frame[name].count() > 0.9 * len(frame)}
+    roles = {name: role for name, role in roles.items() if role and frame.loc[:, name].count() > 0.9 * len(frame)}
     times = [name for name, role in roles.items() if role is Role.TIME]
-    identifiers = [frame[name] for name, role in roles.items() if role is Role.IDENTIFIER]
+    identifiers = [frame.loc[:, name] for name, role in roles.items() if role is Role.IDENTIFIER]
     # A stray repeat in a row identifier matters less than the order in time.
     repeating = {
         str(column.name): count
@@ -92,7 +93,9 @@ def _natural_split(frame: pd.DataFrame, roles: dict[str, Role], notes: list[str]
                 f"{source_name(frame)}, column {quoted(group)}: this identifier repeats, but {repeating[group]} values "
                 "are too few to split by; give --group or --time, list it in data.keep, or set data.split=random"
             )
-    time = None if group else max(times, key=lambda name: frame[name].nunique(), default=None)
+    # Of a date and a time of day, the date; of two timestamps, the finer.
+    dates = [name for name in times if not is_text(frame.loc[:, name]) or name in frame.attrs.get("doubts", ())]
+    time = None if group else max(dates or times, key=lambda name: frame.loc[:, name].nunique(), default=None)
     if group or time:
         reason = f"Identifier {quoted(group)} repeats" if group else f"Column {quoted(time)} holds times"
         notes.append(f"{reason}, so the split goes by it. To change that, give --group, --time or data.split=random.")

@@ -43,7 +43,7 @@ _ROWS_TO_JUDGE = 4000
 
 def column_role(frame: pd.DataFrame, name: str) -> Role:
     """Judged by the column's name and values, without the label."""
-    column = frame[name]
+    column = frame.loc[:, name]
     if _is_constant(column):
         return Role.CONSTANT
     words = _words(name)
@@ -73,14 +73,16 @@ def find_giveaways(frame: pd.DataFrame, names: list[str], train: np.ndarray, y: 
     frame, y = frame.iloc[sample], y[sample]
     copies, separators = [], []
     for name in names:
-        text = is_text(frame[name])
-        values = pd.factorize(frame[name])[0] if text else np.nan_to_num(feature_numbers(frame, name), nan=np.inf)
+        text = is_text(frame.loc[:, name])
+        values = (
+            pd.factorize(frame.loc[:, name])[0] if text else np.nan_to_num(feature_numbers(frame, name), nan=np.inf)
+        )
         order = np.argsort(values, kind="stable")
         tied = values[order][1:] == values[order][:-1]
         label_changes = np.diff(y[order]) != 0
         levels, slips = len(y) - tied.sum(), len(y) // 100
         few_levels = levels <= (len(y) // 5 if text else 2 * len(classes))
-        if (few_levels and (label_changes & tied).sum() <= slips) or (text and _echoes(frame[name], y, classes)):
+        if (few_levels and (label_changes & tied).sum() <= slips) or (text and _echoes(frame.loc[:, name], y, classes)):
             copies.append(name)
         elif label_changes.sum() < len(classes) + slips and counts.min() >= _MIN_ROWS_TO_JUDGE // 2:
             separators.append(name)

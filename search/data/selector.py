@@ -38,7 +38,7 @@ class FeatureSelector(TransformerMixin, BaseEstimator):
             pca = PCA(min(k, len(X)), random_state=0).fit(X)
             spread = np.sqrt(pca.explained_variance_)
             # One-hot columns leave components of pure rounding error, which must not be blown up.
-            projection = pca.components_.T / np.where(spread > 1e-4 * spread[0], spread, np.inf)
+            projection = np.asarray(pca.components_).T / np.where(spread > 1e-4 * spread[0], spread, np.inf)
             self.projection_, self.offset_ = projection.astype(np.float32), (pca.mean_ @ projection).astype(np.float32)
         return self
 

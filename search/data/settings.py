@@ -28,17 +28,17 @@ class DataSettings(Section):
     """A column of dates or numbers: the earliest rows train and the latest test."""
     split: Literal["auto", "random"] = "auto"
     """`auto` splits by a repeating identifier or a timestamp if the table has one. `random` disregards them."""
-    features: Names | None = Field(None, min_length=1)
+    features: Names | None = Field(default=None, min_length=1)
     """Exactly the columns to learn from. Unset, every column that is fit to be a feature."""
     keep: Names = ()
     """Columns to learn from although they look like identifiers, dates or copies of the label."""
     ignore: Names = ()
     """Columns to leave out."""
-    classes: Names | None = Field(None, min_length=2)
+    classes: Names | None = Field(default=None, min_length=2)
     """The labels to keep, such as [down, up]. Unset, all of them."""
-    validation_share: float = Field(0.2, ge=0.01, le=0.5)
+    validation_share: float = Field(default=0.2, ge=0.01, le=0.5)
     """The share of rows on which designs are compared."""
-    test_share: float = Field(0.2, ge=0.01, le=0.5)
+    test_share: float = Field(default=0.2, ge=0.01, le=0.5)
     """The share of rows on which the finalists are scored, once."""
     table: TableOptions = TableOptions()
     """How to read the files, where they leave it open."""

@@ -1,12 +1,16 @@
 """Comparing the values of two tables, whatever types their files gave them."""
 
 import unicodedata
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas import util
 
+from ...storage import read_table
 from ...storage.columns import numeric_column, refuse_if_doubtful
 
+hash_array: Any = util.hash_array  # pandas exports it lazily, with no type.
 LARGEST_VALUE = 1e30
 """Larger numbers are stand-ins for "no value", and their squares overflow."""
 
@@ -30,7 +34,7 @@ def positions_in(column: pd.Series, values: list) -> np.ndarray:
 def commonest_spellings(column: pd.Series) -> list:
     """The distinct values, sorted, with one spelling for each."""
     counts = column.value_counts()
-    by_key = {value_key(value): value for value in reversed(counts.index[counts > 0].tolist())}
+    by_key = {value_key(value): value for value in reversed(counts.loc[counts > 0].index.tolist())}
     return sorted(by_key.values(), key=lambda value: value_key(value) if is_text(column) else value)
 
 
@@ -40,6 +44,9 @@ def is_text(column: pd.Series) -> bool:
 
 def feature_numbers(frame: pd.DataFrame, name: str) -> np.ndarray:
     """A column of numbers or dates as float64, with NaN for gaps. Dates become seconds since 1970."""
+    if is_text(frame.loc[:, name]) and "doubts" not in frame.attrs:
+        # A caller's own DataFrame is read as the training table was. The second column keeps rows from being blank.
+        frame = read_table(pd.DataFrame({name: frame[name].array, f"{name} row": 0})).iloc[:, :1]
     refuse_if_doubtful(frame, name)
     if frame[name].dtype.kind == "M":
         since_1970 = pd.to_datetime(frame[name], utc=True) - pd.Timestamp(0, tz="UTC").as_unit("s")
@@ -53,11 +60,11 @@ def row_hashes(frame: pd.DataFrame, names: list[str], text: set[str]) -> np.ndar
     for name in names:
         if name in text:
             codes, distinct = pd.factorize(frame[name])
-            column = pd.util.hash_array(np.array([*map(value_key, distinct), ""], dtype=object))[codes]
+            column = hash_array(np.array([*map(value_key, distinct), ""], dtype=object))[codes]
         else:
             # Zero and NaN each have several bit patterns.
             numbers = feature_numbers(frame, name) + 0.0
-            column = pd.util.hash_array(np.where(np.isnan(numbers), np.inf, numbers))
+            column = hash_array(np.where(np.isnan(numbers), np.inf, numbers))
         hashes *= np.uint64(0x100000001B3)
         hashes += column
     return hashes

@@ -158,6 +158,7 @@ def with_cell(column, value):
         (with_cell("load", np.inf), {}, "row 10, column 'load': 'inf' is not finite"),
         (with_cell("load", 3.4e38), {}, "row 10, column 'load': .* is out of range"),
         (with_cell("load", "about 3"), {}, "row 10, column 'load': 'about 3' is not a number"),
+        (lambda t: t.assign(load=t["load"].map("{:.1%}".format)), {}, "row 2, column 'load': .* has a unit"),
         (lambda t: t, {"label": "load"}, "column 'load' has .* different values, so it holds a measurement"),
         (lambda t: t, {"label": "lable"}, "no column 'lable'; did you mean 'label'"),
         (lambda t: t, {"label": None}, "name the column to predict with --label"),

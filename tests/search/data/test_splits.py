@@ -66,6 +66,13 @@ def test_a_timestamp_sets_the_split(kpis, load, times):
     assert data.test.rows.tolist() == list(range(242, 302))
 
 
+def test_a_time_of_day_and_sparse_remarks_do_not_set_the_split(kpis, load):
+    clock = [f"{row // 60:02}:{row % 60:02}" for row in range(300)]
+    remarks = [f"ticket {row % 70}" if row < 100 else None for row in range(300)]
+    table = kpis.assign(date=np.repeat(pd.date_range("2024-01-01", periods=30), 10), time=clock, remarks=remarks)
+    assert load(table).split == "by time (date)"
+
+
 def test_rows_of_the_test_table_leave_the_training_table(kpis, load):
     kpis["site"] = np.arange(300) // 10
     data = load(kpis[:250], kpis[230:])

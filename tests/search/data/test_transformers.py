@@ -45,6 +45,12 @@ def test_categories_dates_and_constants_are_encoded():
     np.testing.assert_allclose(encoder.transform(MIXED), StandardScaler().fit_transform(plain), atol=1e-6)
 
 
+def test_numbers_and_dates_may_come_as_text():
+    encoder = TableEncoder().fit(MIXED)
+    as_text = MIXED.assign(**{"$array": ["1,0", "2", None, "9"], "day": MIXED["day"].astype(str)})
+    np.testing.assert_array_equal(encoder.transform(as_text), encoder.transform(MIXED))
+
+
 def test_new_and_missing_categories_are_neutral_and_counted():
     encoder = TableEncoder().fit(MIXED[["band", "indoor"]])
     new = pd.DataFrame({"band": ["ultra", None], "indoor": [None, "maybe"]})
