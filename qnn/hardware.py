@@ -75,9 +75,9 @@ def noisy_accuracy(
 ) -> list[dict[str, Any]]:
     """Accuracy on Aer for each pair of `noise` (as `QNNClassifier` takes it) and `shots`, in about `seconds`.
 
-    Each noise level takes as many rows of one random order as its share of the time allows. A pair's record has `shots`,
-    `noise`, `rows`, `accuracy` with a 95% Wilson interval from `low` to `high`, `exact_accuracy` on the same rows, and
-    `device`. Where not even ten rows were affordable, `rows` is 0 and the accuracies are None.
+    Each noise level takes as many rows of one random order as its share of the time allows. A pair's record has
+    `shots`, `noise`, `rows`, `device`, `accuracy` with a 95% Wilson interval from `low` to `high`, and `exact_accuracy`
+    on the same rows. Where not even ten rows were affordable, `rows` is 0 and the accuracies are None.
     """
     require_positive("seconds", seconds)
     require_count("max_rows", max_rows)

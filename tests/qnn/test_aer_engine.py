@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from qiskit.quantum_info import SparsePauliOp, Statevector
 from qiskit_aer.noise import NoiseModel, pauli_error
 from qtilt.core import InputError
 from qtilt.qnn import Design, QNNClassifier, aer_devices, aer_stacked, check_on_aer
@@ -9,36 +8,14 @@ from qtilt.qnn.aer import AerForward
 from qtilt.qnn.aer_rows import RowRoute
 from qtilt.qnn.aer_simulator import Simulator
 from sklearn.datasets import make_blobs
+from support.circuits import qiskit_outputs, random_design
 
 ONE_QUBIT = Design(1, "angle", ansatz=1, layers=1)
-
-
-def random_design(seed):
-    rng = np.random.default_rng(seed)
-    encoding = ("dense", "angle")[rng.integers(2)]
-    qubits = int(rng.integers(2, 5))
-    return Design(
-        qubits if encoding == "angle" else 2 * qubits - int(rng.integers(2)),
-        encoding,
-        ansatz=seed % 19 + 1,
-        layers=int(rng.integers(1, 3)),
-        filters=int(rng.integers(qubits // 3 + 1)),
-        readout=("all", "first", "parity")[seed % 3],
-        reupload=bool(rng.integers(2)),
-        trained_scales=bool(rng.integers(2)),
-        min_outputs=int(rng.choice([1, 12])),
-    )
 
 
 def inputs(design, rows):
     rng = np.random.default_rng(0)
     return rng.uniform(0, np.pi, (rows, design.features)), rng.uniform(0, 2 * np.pi, design.num_weights)
-
-
-def statevector_outputs(design, x, weights):
-    paulis = [SparsePauliOp.from_sparse_list([(*string, 1)], design.num_qubits) for string in design.observables]
-    states = [Statevector(design.to_qiskit(row, weights)) for row in x]
-    return np.array([[state.expectation_value(pauli).real for pauli in paulis] for state in states])
 
 
 def assert_slope_matches_differences(forward, weights):
@@ -50,13 +27,13 @@ def assert_slope_matches_differences(forward, weights):
     assert float(point.grad @ direction) == pytest.approx(float(((above - below) * pull).sum() / 2e-5), abs=1e-5)
 
 
-@pytest.mark.parametrize("rows", [3, 17], ids=["stacked rows", "stacked basis"])
-@pytest.mark.parametrize("seed", range(19))
-def test_exact_values_and_slopes(seed, rows):
-    design = random_design(seed)
+@pytest.mark.parametrize("rows", [2, 17], ids=["stacked rows", "stacked basis"])
+@pytest.mark.parametrize("ansatz", range(1, 20))
+def test_exact_values_and_slopes(ansatz, rows):
+    design = random_design(np.random.default_rng([ansatz, rows]), ansatz, max_qubits=4)
     x, weights = inputs(design, rows)
     forward = design.bind(x, engine="aer", device="cpu")
-    expected = statevector_outputs(design, x[-3:], weights)
+    expected = qiskit_outputs(design, x[-3:], weights)
     np.testing.assert_allclose(forward(torch.tensor(weights))[-3:], expected, atol=1e-10)
     assert_slope_matches_differences(forward, weights)
 
@@ -67,7 +44,7 @@ def test_blocks_batches_and_slices(monkeypatch):
     x, weights = inputs(design, 23)
     forward = design.bind(x, engine="aer")
     outputs = forward(torch.tensor(np.stack([weights, weights / 2])), slice(1, 14))
-    np.testing.assert_allclose(outputs[1], statevector_outputs(design, x[1:14], weights / 2), atol=1e-10)
+    np.testing.assert_allclose(outputs[1], qiskit_outputs(design, x[1:14], weights / 2), atol=1e-10)
     assert_slope_matches_differences(forward, weights)
     assert forward(torch.tensor(weights), slice(0)).shape == (0, 2)
 
@@ -76,7 +53,7 @@ def test_parameter_shift_is_exact_for_controlled_rotations_and_repeated_features
     design = Design(3, ansatz=19, layers=2, reupload=True, trained_scales=True, min_outputs=6)
     x, weights = inputs(design, 2)
     forward = AerForward(RowRoute(design, Simulator(2, "cpu")), x)
-    np.testing.assert_allclose(forward(torch.tensor(weights)), statevector_outputs(design, x, weights), atol=1e-10)
+    np.testing.assert_allclose(forward(torch.tensor(weights)), qiskit_outputs(design, x, weights), atol=1e-10)
     assert_slope_matches_differences(forward, weights)
 
 
@@ -92,7 +69,7 @@ def test_26_qubits_need_no_state_vector():
 def test_shots_scatter_around_exact_values_in_every_basis(readout):
     design = Design(6, layers=1, filters=1, readout=readout, min_outputs=6)
     x, weights = inputs(design, 12)
-    exact = statevector_outputs(design, x, weights)
+    exact = qiskit_outputs(design, x, weights)
     first, again = (design.bind(x, engine="aer", shots=500, seed=1)(torch.tensor(weights)) for _ in "ab")
     standard_errors = (first.numpy() - exact) / np.sqrt((1 - exact**2) / 500)
     assert 0.7 < np.sqrt(np.mean(standard_errors**2)) < 1.3
