@@ -10,7 +10,7 @@ import torch
 from torch.optim.adam import adam
 
 from ..core import InputError, TrainingCallback, TrainingStep
-from .estimator import (
+from ..core.estimator import (
     Floats,
     Rows,
     SavableClassifier,

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
 from ..core import TrainingCallback
-from .estimator import (
+from ..core.estimator import (
     Classifier,
     Floats,
     Rows,

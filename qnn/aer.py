@@ -16,9 +16,9 @@ from .objective import read_out
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from ..core.estimator import Floats
     from .classifier import QNNClassifier
     from .design import Design
-    from .estimator import Floats
 
 
 class _Expectations(torch.autograd.Function):

@@ -11,9 +11,9 @@ from qiskit.circuit import ParameterVector
 from qiskit.quantum_info import Pauli
 from qiskit_aer.library import SaveExpectationValue
 
+from ..core.estimator import Floats
 from .aer_simulator import Simulator, append_gates
 from .design import Design
-from .estimator import Floats
 from .gates import Gate, Observable
 
 ROWS_PER_RUN = 256

@@ -12,7 +12,7 @@ from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, ReadoutError, depolarizing_error
 
 from ..core import InputError, QtiltError
-from .estimator import Floats, require_choice, require_count
+from ..core.estimator import Floats, require_choice, require_count
 from .gates import Gate
 
 HARDWARE_GATES = ["cz", "rz", "sx", "x"]

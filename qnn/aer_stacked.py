@@ -15,9 +15,9 @@ from qiskit import QuantumCircuit
 from qiskit.quantum_info import SparsePauliOp
 from qiskit_aer.library import SaveExpectationValue, SaveStatevector, SetStatevector
 
+from ..core.estimator import Floats
 from .aer_simulator import Simulator, append_gates
 from .design import Design
-from .estimator import Floats
 from .gates import ROTATION_AXES, Gate
 from .states import States, apply_gate, rotation_slopes, widen
 

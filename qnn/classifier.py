@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core import InputError, State, TrainingCallback
-from .design import Design, Forward
-from .estimator import (
+from ..core.estimator import (
     Floats,
     Rows,
     SavableClassifier,
@@ -18,6 +17,7 @@ from .estimator import (
     require_positive,
     standardiser,
 )
+from .design import Design, Forward
 from .objective import Objective, read_out
 from .optimizers import OPTIMIZERS
 from .starts import STARTS

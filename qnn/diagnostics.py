@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from ..core import InputError
+from ..core.estimator import Floats, require_choice, require_count
 from .design import Design
-from .estimator import Floats, require_choice, require_count
 from .starts import STARTS, draw_start
 from .states import States, apply_gate, rotation_slopes, widen
 

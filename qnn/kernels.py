@@ -11,7 +11,7 @@ import torch
 from scipy.linalg import hadamard
 
 from ..core import InputError
-from .estimator import Floats, require_choice, require_count
+from ..core.estimator import Floats, require_choice, require_count
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -12,8 +12,8 @@ from itertools import cycle, pairwise
 import numpy as np
 import torch
 
+from ..core.estimator import Codes, Floats, Rows, count_logits, grade, log_probabilities
 from .design import Design, Forward
-from .estimator import Codes, Floats, Rows, count_logits, grade, log_probabilities
 
 RESOLUTION = 0.01
 """What 10,000 shots resolve. Read-outs that vary less are magnified no further, so a plateau stays a plateau."""

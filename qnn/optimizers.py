@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 
-from .estimator import Floats
+from ..core.estimator import Floats
 
 
 class Landscape(Protocol):

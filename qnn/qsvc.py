@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.svm import SVC
 
 from ..core import TrainingCallback
-from .estimator import (
+from ..core.estimator import (
     Floats,
     Rows,
     SavableClassifier,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ..core.estimator import Floats
 from .design import Design
-from .estimator import Floats
 from .gates import ROTATION_AXES, Gate
 
 STARTS = ("uniform", "gaussian", "identity", "layerwise")

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .estimator import Floats
+from ..core.estimator import Floats
 from .gates import ROTATION_AXES, Gate
 
 States = NDArray[np.complex128]

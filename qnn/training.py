@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core import TrainingCallback, TrainingStep
-from .estimator import Floats
+from ..core.estimator import Floats
 from .objective import Objective, Snapshot, shift_counts
 from .optimizers import Optimizer
 from .starts import draw_start

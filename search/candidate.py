@@ -12,7 +12,7 @@ from .families import FAMILIES, PREPARATION, Effort, Options, Shape, Space
 
 if TYPE_CHECKING:
     from ..cluster import Cluster
-    from ..qnn.estimator import Classifier
+    from ..core.estimator import Classifier
 
 
 def digest(*parts: Any) -> str:

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from ..core.settings import Section
 
 if TYPE_CHECKING:
-    from ..qnn.estimator import Classifier
+    from ..core.estimator import Classifier
 
 Options = Mapping[str, Any]
 """One value for each of a space's dimensions."""

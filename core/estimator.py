@@ -15,7 +15,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..core import InputError, State, TrainingCallback
+from .errors import InputError
+from .progress import TrainingCallback
+from .saving import State
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.intp]

@@ -1,1 +1,0 @@
-../baselines/estimator.py
