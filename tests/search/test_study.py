@@ -1,0 +1,60 @@
+import pytest
+from qtilt.search import Experiment, study
+from qtilt.search.evidence import Evidence
+from qtilt.search.families import Shape
+from qtilt.search.finals.choice import named_candidates
+from qtilt.search.records import TrialLog, TrialRecord
+from support.made_runs import Made, made_run
+
+PAPER = Experiment.load("paper")
+DESIGNS = named_candidates(PAPER.search, Shape(10_000, 1000, 26, 2))
+
+
+@pytest.mark.parametrize(
+    ("label", "qubits", "weights"),
+    [
+        ("3L-LEA-first", 13, 78),
+        ("4L-HEA", 7, 280),
+        ("20L-HEA", 7, 1400),
+        ("5L-HEA-CS", 13, 596),
+        ("5L-HEA-13q", 13, 1040),
+    ],
+)
+def test_the_preset_holds_the_studys_circuits(label, qubits, weights):
+    for candidate, sample in ((DESIGNS[label], 1), (DESIGNS[f"{label}/tenth"], 0.1)):
+        design = candidate.model().design_for(candidate.options["features"], 2)
+        assert (design.num_qubits, design.num_weights, candidate.options["sample"]) == (qubits, weights, sample)
+        assert candidate.options["normalize"]
+
+
+def judged(folder, errors, best_optimizer):
+    """Each claim's outcome, where the finalists have these error rates and otherwise 10%."""
+    finalists = []
+    for label in (design.label for design in PAPER.search.designs if design.finalist):
+        size = {"MLP-26": 2900, "4L-HEA": 280, "5L-HEA-CS": 596}.get(label, 1040)
+        finalists.append(Made(label, DESIGNS[label].family, size, errors.get(label, 0.1), {"circuit_weights": size}))
+    run = made_run(folder, *finalists, experiment=PAPER)
+    log = TrialLog(run.store)
+    for number, (label, each) in enumerate(DESIGNS.items()):
+        score = 0.9 if label.endswith(best_optimizer) else 0.8
+        log.append(TrialRecord(number, each.family, "any", each.options, "named", "complete", 0, 0, 9, score))
+    evidence = Evidence(run)
+    assert study.named_trials(evidence).keys() == DESIGNS.keys()
+    return {claim.claim: claim.held for claim in study.claims(evidence)}
+
+
+def test_the_studys_own_figures_hold_every_claim(tmp_path):
+    errors = {"MLP-26": 0.0976, "MLP-PCA13": 0.362, "MLP-top13": 0.141, "4L-HEA": 0.115}
+    held = judged(tmp_path, errors | dict.fromkeys(study.LEAS.values(), 0.45), "cobyla")
+    assert len(held) == 12
+    assert all(held.values())
+
+
+def test_other_patterns_hold_none_but_the_arithmetic(tmp_path):
+    errors = {"MLP-26": 0.105, "MLP-PCA13": 0.2, "MLP-top13": 0.2, "4L-HEA": 0.225, "5L-HEA-CS": 0.115}
+    held = judged(tmp_path, errors, "adam")
+    assert [claim for claim in held if held[claim]] == ["Compression saves 41% of the weights"]
+
+
+def test_another_run_has_no_claims(tmp_path):
+    assert study.claims(Evidence(made_run(tmp_path, Made("qnn qnn-145", "qnn", 80, 0.1)))) == []
