@@ -54,8 +54,7 @@ def check_nodes(store: Store, use_gpus: bool, probe: Callable[[], Any] | None) -
                 pending[_start(node, store, marker, use_gpus and "GPU" in node["Resources"], probe)] = node
         return [report for task, node in pending.items() if (report := _outcome(task, node))]
     finally:
-        for task in pending:
-            ray.cancel(task)
+        # The tasks are left to end: cancelling one just as it finishes makes Ray abort this process.
         store.delete(marker)
 
 
