@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple,
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from ..core.settings import Section
+from ..qnn.ansatz import LAYERS
 
 if TYPE_CHECKING:
     from ..core.estimator import Classifier
@@ -122,7 +123,7 @@ class QNNSpace(Space):
     """The features with the best univariate scores, or principal components."""
     encoding: Choices[Literal["dense", "angle"]] = ("dense", "angle")
     """RY and a phase on each qubit, or RY alone."""
-    ansatz: Choices[Annotated[int, Field(ge=1, le=19)]] = tuple(range(1, 20))
+    ansatz: Choices[Annotated[int, Field(ge=1, le=len(LAYERS))]] = tuple(LAYERS)
     """Circuits of Sim, Johnson and Aspuru-Guzik."""
     layers: Choices[Annotated[int, Field(ge=1, le=200)]] = (1, 2, 3, 4, 6, 8)
     """Repeats of the ansatz."""
