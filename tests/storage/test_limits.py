@@ -43,9 +43,10 @@ def test_tables_past_a_limit_are_refused_in_little_memory_and_time(tmp_path):
     million = pa.table({"a": pa.nulls(10**6, pa.int64())})
     pq.write_table(pa.concat_tables([million] * 31), tmp_path / "rows.parquet")
     pq.write_table(
-        pa.table({"a": pa.DictionaryArray.from_arrays(pa.repeat(0, 10**5), ["a" * 10**6])}),
+        pa.table({"a": pa.DictionaryArray.from_arrays(pa.repeat(0, 20_000), ["a" * 10**6])}),
         tmp_path / "text.parquet",
         store_schema=False,
+        write_statistics=False,
     )
     book = openpyxl.Workbook()
     for row in range(1, 3000):
