@@ -96,7 +96,8 @@ class FusedForward:
             return weights.new_empty(shape)
         route = self._quickest(len(x), weights.requires_grad and torch.is_grad_enabled())
         if route.name not in self._runners:
-            self._runners[route.name] = self._runner(route)
+            with torch.inference_mode(False):  # or a later gradient could not use its tables
+                self._runners[route.name] = self._runner(route)
         self.route = route.name
         run, sets = self._runners[route.name], weights.reshape(-1, design.num_weights).to(self.device)
         if len(sets) == 1 or route.interpreted(self._backend):

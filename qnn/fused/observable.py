@@ -10,6 +10,7 @@ from ..gates import Observable
 from .chunks import in_chunks
 from .plan import ObservableRoute
 
+_CACHE_BYTES = 2**26
 _PHASES = {"I": (1, 1), "X": (1, 1), "Y": (-1j, 1j), "Z": (1, -1)}
 
 
@@ -32,6 +33,8 @@ class PulledBack:
         self._unitary, *self._halves = programs
         self._sizes = [2 ** len(half) for half in route.halves]
         self._chunk_bytes, self._row_bytes = chunk_bytes, row_bytes
+        self._fixed_rows, self._room = route.fixed_rows, _CACHE_BYTES
+        self._cache: dict[tuple[int, int], tuple[Tensor, list[Tensor]]] = {}
         kept = [*route.halves[0], *route.halves[1]]
         bits, index = 2 ** torch.arange(len(kept)).flip(0), torch.arange(2 ** len(kept))
         self._basis = ((index[:, None] & bits > 0).double() * torch.pi).to(device)
@@ -53,8 +56,21 @@ class PulledBack:
         form = form.reshape(sets, outputs * left**2, right**2)
         return in_chunks(self._rows, x, weights, form, each=sets * self._row_bytes, limit=self._chunk_bytes)
 
+    def _densities(self, x: Tensor, weights: Tensor) -> list[Tensor]:
+        return [_density(half(weights, x), size) for half, size in zip(self._halves, self._sizes, strict=True)]
+
+    def _cached_densities(self, x: Tensor, weights: Tensor) -> list[Tensor]:
+        if (key := (x.data_ptr(), len(x))) in self._cache:
+            return self._cache[key][1]
+        with torch.inference_mode(False):  # or a later gradient could not use them
+            densities = self._densities(x, weights[:1].detach())
+        if (size := x.nbytes + sum(density.nbytes for density in densities)) <= self._room:
+            self._cache[key] = x, densities  # holding x keeps its address from being reused
+            self._room -= size
+        return densities
+
     def _rows(self, x: Tensor, weights: Tensor, form: Tensor) -> Tensor:
-        left, right = (_density(half(weights, x), size) for half, size in zip(self._halves, self._sizes, strict=True))
+        left, right = self._cached_densities(x, weights) if self._fixed_rows else self._densities(x, weights)
         return ((right @ form.mT).unflatten(-1, (-1, left.shape[-1])) * left[:, :, None]).sum(-1)
 
 

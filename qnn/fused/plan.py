@@ -121,6 +121,11 @@ class ObservableRoute(Route):
     """The kept wires of each half, ascending."""
     outputs: int
 
+    @property
+    def fixed_rows(self) -> bool:
+        """Whether no weight reaches the halves, so that they can be worked out once and cached."""
+        return not any(program.trainable for program in self.programs[1:])
+
     def row_bytes(self, backend: Backend) -> int:
         left, right = (4 ** len(half) for half in self.halves)
         return 4 * (left + right + 2 * self.outputs * left) + sum(map(backend.row_bytes, self.programs[1:]))
@@ -128,14 +133,14 @@ class ObservableRoute(Route):
     def seconds(self, backend: Backend, gradient: bool) -> Seconds:
         unitary, *halves = (backend.seconds(program, gradient) for program in self.programs)
         size, passes = self.programs[0].size, 3 if gradient else 1
-        row_passes = passes - (gradient and not any(program.trainable for program in self.programs[1:]))
         entries = self.outputs * size**2
         pull_back = entries * (4 * size * backend.multiply_add + 10 * backend.element) + 6 * backend.call
-        per_row = row_passes * (entries * backend.multiply_add + self.row_bytes(backend) / 4 * backend.element)
-        return Seconds(
-            unitary.at(size) + passes * pull_back + sum(half.fixed for half in halves),
-            per_row + sum(half.per_row for half in halves),
-        )
+        fixed, product = unitary.at(size) + passes * pull_back, entries * backend.multiply_add
+        if self.fixed_rows:
+            results = self.outputs * 4 ** len(self.halves[0])
+            return Seconds(fixed, (1 + gradient) * (product + results * backend.element))
+        per_row = passes * (product + self.row_bytes(backend) / 4 * backend.element)
+        return Seconds(fixed + sum(half.fixed for half in halves), per_row + sum(half.per_row for half in halves))
 
     def bytes(self, backend: Backend) -> int:
         return super().bytes(backend) + (64 + 48 * self.outputs) * self.programs[0].size ** 2

@@ -163,6 +163,16 @@ def test_the_torch_code_keeps_every_tensor_on_its_device(route):
         assert weights.grad.is_meta
 
 
+def test_cached_rows_serve_other_weights_slices_and_gradients():
+    design = Design(8, layers=2)
+    x, weights = draw(design, 40, 2)
+    cached, plain = (design.bind(x, route=route) for route in ("observable", "states"))
+    with torch.inference_mode():
+        cached(weights[0] + 1)
+    for rows in (None, slice(20), slice(20, 40), slice(0, 40, 2), slice(1, 40, 2), slice(20)):
+        assert_close(value_and_gradient(cached, weights, rows), value_and_gradient(plain, weights, rows))
+
+
 def test_a_second_backward_pass_gives_the_same_gradient():
     x, weights = draw(EVERY_FEATURE, 20)
     loss = EVERY_FEATURE.bind(x)(weights.requires_grad_()).square().sum()
