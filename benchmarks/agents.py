@@ -76,7 +76,7 @@ def stock_dqn(settings, seconds):
             train_batch_size_per_learner=settings.batch_size,
             # RLlib counts a local runner, which gathers nothing, into this ratio.
             training_intensity=settings.replay_ratio * RUNNERS / (RUNNERS + 1),
-            replay_buffer_config={"type": "EpisodeReplayBuffer", "capacity": settings.replay_size},
+            replay_buffer_config={"type": "EpisodeReplayBuffer", "capacity": make_task(TILT).replay_size},
         )
         .rl_module(model_config={"fcnet_hiddens": settings.hidden, "head_fcnet_hiddens": []})
         .fault_tolerance(restart_failed_env_runners=False)
@@ -165,15 +165,17 @@ def bitrate(folder, options):
     if (traces := SHARED / "data" / "traces").is_dir():
         links["unseen traces"] = {"traces": str(traces)}
 
+    others = ["best fixed bitrate", "rate-following rule", "rule tuned in hindsight"]
+
     def measure(link):
         settings = TaskSettings(name="bitrate", bitrate=links[link])
         name, policy = trained(settings, "a3c", folder, options)
         results = make_task(settings).evaluate({name: policy}, "test", 400, options.seed)
         rewards: pd.DataFrame = results.pivot(index="network", columns="policy", values="reward")
-        leads = [rewards[name] - rewards[other] for other in ("rate-following rule", "best fixed bitrate")]
+        leads = [rewards[name] - rewards[other] for other in others]
         return link, name, f"{rewards[name].mean():.0f}", *(interval(lead, "+.1f") for lead in leads)
 
-    print_table(["link", "agent", "reward", "lead on the rule", "lead on the best fixed bitrate"], map(measure, links))
+    print_table(["link", "agent", "reward", *(f"lead on {other}" for other in others)], map(measure, links))
 
 
 if __name__ == "__main__":

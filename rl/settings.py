@@ -68,8 +68,8 @@ class AgentSettings(Section):
     """Transitions in one update."""
     replay_ratio: float = Field(default=2, gt=0, le=1024)
     """DQN: transitions replayed for each one collected."""
-    replay_size: int = Field(default=100_000, ge=1000, le=20_000_000)
-    """DQN: transitions kept for replay."""
+    replay_size: int | None = Field(default=None, ge=1000, le=20_000_000)
+    """DQN: transitions kept for replay. Unset: the task's own number."""
     exploration: float = Field(default=0.08, ge=0, le=1)
     """DQN: the share of random actions that training ends with."""
     entropy_bonus: float = Field(default=0.1, ge=0, le=10)

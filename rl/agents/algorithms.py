@@ -27,6 +27,7 @@ _EXPLORING_SHARE = 0.3
 _FIRST_EXTRA_ENTROPY = 3
 _UPDATES_PER_TARGET = 50
 _WARM_UP_BATCHES = 20
+_DEFAULT_REPLAY_BYTES = 2**29
 
 
 class AgentConfig(AlgorithmConfig):
@@ -121,9 +122,11 @@ class DQN(SharedPolicyAlgorithm):
     def begin(self, job: Job, checkpoint: Checkpoint) -> None:
         super().begin(job, checkpoint)
         settings = job.settings
-        self.replay = Replay(settings.replay_size, np.random.default_rng([job.seed, checkpoint.transitions]))
+        fitting = _DEFAULT_REPLAY_BYTES // (8 * len(job.task.feature_names))
+        capacity = settings.replay_size or min(job.task.replay_size, fitting)
+        self.replay = Replay(capacity, np.random.default_rng([job.seed, checkpoint.transitions]))
         left = settings.transitions - checkpoint.transitions
-        self.warm_up = min(_WARM_UP_BATCHES * settings.batch_size, left // 4, settings.replay_size)
+        self.warm_up = min(_WARM_UP_BATCHES * settings.batch_size, left // 4, capacity)
         self.updates_owed = 0.0
 
     def exchange(self) -> None:

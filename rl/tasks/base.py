@@ -39,7 +39,7 @@ class Task(ABC):
     """The column of `evaluate` that ranks policies; higher is better."""
     idle_action: int | None = None
     """The action that means "do nothing", if there is one."""
-    discount, learning_rate = 0.99, 0.002
+    discount, learning_rate, replay_size = 0.99, 0.002, 1_000_000
     """What suits the task, where `AgentSettings` leaves them unset."""
     notes: tuple[str, ...] = ()
     """What was assumed, for the user to know."""

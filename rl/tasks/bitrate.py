@@ -1,13 +1,15 @@
 """The Cognitive Network Optimiser's task (Kheirkhah, 5G-MEDIA, 2019): pick each video chunk's bitrate."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from ..settings import BitrateSettings, TaskSettings
-from .base import Policy, Split, Task
+from .base import Policy, Split, Task, network_seed
+from .lanes import Lanes
 from .traces import read_traces, split_traces, stretch_of
 
 LEVELS = np.array([5.0, 6, 7, 8, 9, 10, 11, 12, 15, 20])
@@ -17,6 +19,7 @@ _BACKGROUND = (0, 2, 4, 6, 8, 10, 12, 14, 15, 14, 12, 10, 8, 6, 4, 2, 0)
 _BACKGROUND_NOISE, _VIDEO_NOISE = 0.10, 0.05
 _CHUNKS, _HISTORY, _FIRST_LEVEL = 48, 8, 1
 _SCALED_MEDIAN = 15.0
+_MARGINS, _TUNING_EPISODES = np.linspace(0.3, 1, 15).tolist(), 100
 FEATURES = ("bitrate", *(f"{kind}_{age}" for kind in ("free", "loss") for age in range(1, _HISTORY + 1)))
 """The last bitrate, then free capacity (as a share of 20 Mbit/s, 1 at most) and loss rate, 1 to 8 chunks ago."""
 _FREE, _LOSS = FEATURES.index("free_1"), FEATURES.index("loss_1")
@@ -115,8 +118,16 @@ class BitrateTask(Task):
         traces = self._traces.get(split, ())
         return BitrateEnv(self.settings.bitrate, traces, self.episode_steps, varied=split in ("train", "collect"))
 
+    @cached_property
+    def _trained_margin(self) -> float:
+        """The margin that does best on what the agent trains on."""
+        seeds = [network_seed("train", 0, index) for index in range(_TUNING_EPISODES)]
+        lanes = Lanes([self.make_env("train") for _ in seeds], slice(None))
+        return max(_MARGINS, key=lambda m: lanes.play(rate_following(m), seeds, len(LEVELS))["reward"].to_numpy().sum())
+
     def yardsticks(self) -> dict[str, list[Policy]]:
         return {
-            "rate-following rule": [rate_following(margin) for margin in np.linspace(0.3, 1, 15)],
+            "rate-following rule": [rate_following(self._trained_margin)],
+            "rule tuned in hindsight": [rate_following(margin) for margin in _MARGINS],
             "best fixed bitrate": [lambda x, level=level: np.full(len(x), level) for level in range(len(LEVELS))],
         }

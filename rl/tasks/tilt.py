@@ -81,6 +81,7 @@ class TiltTask(Task):
     score = "gap_closed"
     idle_action = KEEP
     discount, learning_rate = 0.7, 0.006
+    replay_size = 100_000  # how often a move turns back depends on the policy, so old transitions mislead
 
     def __init__(self, settings: TaskSettings) -> None:
         super().__init__(settings, KPI_NAMES, ACTION_NAMES, _STEPS)

@@ -107,7 +107,7 @@ def test_bitrate_yardsticks_on_a_steady_link(tmp_path):
     rewards = task.evaluate({"lowest": always(0)}, episodes=2).groupby("policy").reward.mean()
     top = 48 * 20 - 0.2 * 8
     assert rewards.to_dict() == pytest.approx(
-        {"lowest": 48 * 5 - 0.2, "best fixed bitrate": top, "rate-following rule": top}
+        {"lowest": 48 * 5 - 0.2, "best fixed bitrate": top, "rate-following rule": top, "rule tuned in hindsight": top}
     )
 
 
