@@ -33,10 +33,10 @@ class TaskSettings(Section):
     """The KPIs (or other observed features) that you have. The agent sees these alone. Unset: all."""
     episode_steps: int | None = Field(default=None, ge=1, le=100_000)
     """Steps in an episode. Unset: 16 for tilt, 48 for bitrate, an environment's own limit or else 1,000."""
-    move_cost: float = Field(default=0.002, ge=0, le=10)
+    move_cost: float = Field(default=0.001, ge=0, le=10)
     """Tilt task: what a move must gain to be worth making, in network utility times cells."""
-    reversal_cost: float = Field(default=0.08, ge=0, le=10)
-    """Tilt task: the further cost of undoing the last step's move. It keeps agents from oscillating."""
+    oscillation_cost: float = Field(default=0.15, ge=0, le=10)
+    """Tilt task: the further cost of turning back for the second step running. It makes agents settle."""
     bitrate: BitrateSettings = BitrateSettings()
     """Bitrate task: the link."""
     options: dict[str, JsonValue] = Field(default_factory=dict)

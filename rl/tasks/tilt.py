@@ -30,7 +30,7 @@ class TiltEnv(gym.Env[np.ndarray, np.ndarray]):
     """Observes KPIs (cells, 26) and takes an action for each cell. The reward is the change in network utility.
 
     `info["agent_rewards"]` is what each cell learns from: the change that its move alone would have made, times the
-    number of cells so that it means the same in any network, less the costs of moving and of turning back.
+    number of cells so that it means the same in any network, less the costs of moving and of oscillating.
     A `live` episode starts from the site list's present tilts, where it has them, and never ends.
     """
 
@@ -56,7 +56,7 @@ class TiltEnv(gym.Env[np.ndarray, np.ndarray]):
             self.tilts = np.clip(self.tilts[0], net.min_tilts, net.max_tilts)
         if self._steps is None and self._sites:
             self.tilts = np.where(np.isnan(self._sites.tilts), self.tilts, self._sites.tilts)
-        self._step, self._moves = 0, np.zeros(net.num_cells)
+        self._step, self._moves, self._turned = 0, np.zeros(net.num_cells), np.zeros(net.num_cells, bool)
         self._measurement = net.measure(self.tilts)
         return self._measurement.kpis, {"utility": self._measurement.utility}
 
@@ -67,8 +67,10 @@ class TiltEnv(gym.Env[np.ndarray, np.ndarray]):
         # `move_gains` for the moves that were made, which is a fraction of the work.
         gains = net.attach_users(self.tilts).gains(np.arange(net.num_cells), tilts[:, None], net.activity)[:, 0]
         moves = tilts - self.tilts
-        costs = self._settings.move_cost * (action != KEEP) + self._settings.reversal_cost * (moves * self._moves < 0)
-        self.tilts, self._moves = tilts, moves
+        turned = moves * self._moves < 0
+        # One turn is free: it is how an agent mends a bad or exploratory move.
+        costs = self._settings.move_cost * (action != KEEP) + self._settings.oscillation_cost * (turned & self._turned)
+        self.tilts, self._moves, self._turned = tilts, moves, turned
         self._measurement = now = net.measure(self.tilts)
         self._step += 1
         info = {"utility": now.utility, "agent_rewards": gains * net.num_cells - costs}
@@ -81,7 +83,7 @@ class TiltTask(Task):
     score = "gap_closed"
     idle_action = KEEP
     discount, learning_rate = 0.7, 0.006
-    replay_size = 100_000  # how often a move turns back depends on the policy, so old transitions mislead
+    replay_size = 100_000  # whether a move is part of an oscillation depends on the policy, so old ones mislead
 
     def __init__(self, settings: TaskSettings) -> None:
         super().__init__(settings, KPI_NAMES, ACTION_NAMES, _STEPS)

@@ -48,12 +48,12 @@ def test_splits_share_no_network_whatever_the_seeds():
 
 
 def test_a_cell_that_moves_alone_is_paid_the_networks_gain_less_its_costs():
-    settings = TaskSettings(network=SMALL, move_cost=0.01, reversal_cost=0.5)
+    settings = TaskSettings(network=SMALL, move_cost=0.01, oscillation_cost=0.5)
     env, net = make_task(settings).make_env(), draw_network(settings.network, 7)
     env.reset(seed=7)
     cell = int(np.argmin(np.abs(env.tilts - 7)))
     actions = np.ones(9, int)
-    for action, step, cost in [(0, 1, 0.01), (2, -1, 0.51), (1, 0, 0)]:
+    for action, step, cost in [(0, 1, 0.01), (2, -1, 0.01), (0, 1, 0.51), (1, 0, 0)]:
         before, after = env.tilts.copy(), env.tilts.copy()
         actions[cell], after[cell] = action, before[cell] + step
         _, reward, _, _, info = env.step(actions)
