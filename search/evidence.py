@@ -95,7 +95,7 @@ class Evidence:
             by_row = hits.mean(axis=0)
             balanced = float((np.bincount(truth, by_row) / np.bincount(truth)).mean())
             tally = Tally(np.bincount(groups, by_row), hits.mean(axis=1), sizes)
-            known = (row[column] for column in ("family", "design", "parameters", "validation_accuracy"))
+            known = row["family"], row["design"], row["parameters"], row["validation_accuracy"]
             finalists.append(Finalist(name, *known, float(hits.mean()), balanced, tally, details[name]))
         return finalists
 

@@ -87,8 +87,9 @@ def _same_size(evidence: Evidence) -> str | None:
     clauses = []
     for qnn, rival in evidence.contests:
         gap = qnn.over(rival)
-        clauses.append(f"{_scored(qnn)} {_OUTCOMES[gap.sign]} the {rival.title} ({in_points(gap)})")
-    return f"Against the best classical model that is no larger, {'; '.join(clauses)}." if clauses else None
+        grew = ", which outgrew it when refitted" if rival.parameters > qnn.parameters else ""
+        clauses.append(f"{_scored(qnn)} {_OUTCOMES[gap.sign]} the {rival.title} ({in_points(gap)}){grew}")
+    return f"Against the search's best classical model that is no larger, {'; '.join(clauses)}." if clauses else None
 
 
 def _entanglement(evidence: Evidence) -> str | None:
@@ -112,7 +113,7 @@ def _closed_loop(evidence: Evidence) -> str | None:
     qnn, results = evidence.roles.get("qnn"), evidence.closed_loop
     if qnn is None or results.empty:
         return None
-    count = results["network"].nunique()
+    count = len(set(results["network"]))
     if GAIN not in results:
         ours, theirs = (evidence.by_network(name, evidence.data["task"]["score"]) for name in (qnn.name, AGENT))
         gap = ratio(ours - theirs)

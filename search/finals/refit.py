@@ -47,11 +47,12 @@ def refit(candidate: Candidate, finals: Finals) -> State:
     fit_seconds = (time.perf_counter() - started) / count
     # After cross-validation the validation rows were trained on, and cannot tell the seeds apart.
     saved = int(np.argmax([accuracy(p, fold.validation) for p in pipelines])) if fold.watched and count > 1 else 0
-    pipeline, model = pipelines[saved], pipelines[saved][-1]
+    pipeline = pipelines[saved]
+    (_, selector), *_, (_, model) = pipeline.steps
     details = {
         "saved_seed": saved,
         "parameters": count_parameters(pipeline),
-        "features": pipeline["select"].get_feature_names_out(fold.encoder.get_feature_names_out()).tolist(),
+        "features": selector.get_feature_names_out(fold.encoder.get_feature_names_out()).tolist(),
         "fit_seconds": fit_seconds,
         "device": getattr(model, "device_", "cpu"),
         "rows_used": getattr(model, "rows_used_", None),
@@ -75,7 +76,7 @@ def _examine_qnn(pipeline: Pipeline, finals: Finals) -> dict[str, Any]:
     from ...qnn import check_on_aer
     from ...qnn.hardware import noisy_accuracy, transpiled_size
 
-    model, x, settings = pipeline[-1], pipeline[:-1].transform(finals.test.x), finals.settings
+    model, x, settings = pipeline.steps[-1][1], pipeline[:-1].transform(finals.test.x), finals.settings
     design = model.design_
     details = {
         "circuit": asdict(design),

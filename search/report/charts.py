@@ -85,7 +85,8 @@ def coverage_chart(title: str, maps: Mapping[str, Mapping[str, Any]], measure: s
         shading = {"coloraxis": "coloraxis", "zsmooth": "best", "hoverinfo": "z", "hoverongaps": False}
         wedge = {"symbol": "arrow", "angle": each["azimuths"] + 180, "size": 7, "color": INK}
         hover = {"text": [f"tilt {tilt:g}°" for tilt in each["tilts"]], "hoverinfo": "text"}
-        cells = series(*each["cell_positions_m"].T, INK, "markers", marker=wedge, **hover)
+        east, north = each["cell_positions_m"].T
+        cells = series(east, north, INK, "markers", marker=wedge, **hover)
         traces += [trace | {"xaxis": x, "yaxis": y} for trace in ({"type": "heatmap", **grid, **shading}, cells)]
     key = {"title": {"text": legend, "side": "right"}, "thickness": 10, "outlinewidth": 0, "len": 0.9}
     colours = [[0, "#c4553b"], [0.2, "#eeb47c"], [0.4, "#f6efd9"], [0.7, "#9ccbd3"], [1, "#2f86a6"]]

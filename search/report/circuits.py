@@ -9,7 +9,7 @@ from ...qnn import Design
 from ..evidence import Evidence, Finalist, counted
 from .charts import INK, PALE, PALETTE, axis, chart, rows, series
 from .models import COLOURS
-from .page import Block, Cell, Table
+from .page import Block, Cell, Table, Text
 
 _MOST_COLUMNS, _MOST_QUBITS, _MOST_RESTARTS = 150, 32, 1000
 _FATES = {
@@ -34,6 +34,8 @@ def hardware(evidence: Evidence) -> Iterator[Block]:
             "two-qubit gates and read-out. Exact is the accuracy on the same rows without shots or noise."
         )
         yield Table("Accuracy against shots and noise", noisy, note, labels=2)
+    if not all(found["rows"] for each in qnns for found in each.details.get("noise", ())):
+        yield Text("Time ran out for some shots and error rates: raise finalists.noise_seconds.", "notice")
 
 
 def _qnns(evidence: Evidence) -> list[Finalist]:
@@ -42,7 +44,7 @@ def _qnns(evidence: Evidence) -> list[Finalist]:
 
 def _readiness(qnn: Finalist) -> dict[str, Any]:
     size, aer = qnn.details["hardware"], qnn.details.get("aer")
-    checked = aer and Cell(f"{aer['max_difference']:.0e}", f"{counted(aer['rows'], 'row')}, {aer['device']}")
+    checked = aer and f"{aer['max_difference']:.0e} on {counted(aer['rows'], 'row')}"
     return {
         "Finalist": qnn.name,
         "Design": qnn.design,
@@ -56,13 +58,13 @@ def _readiness(qnn: Finalist) -> dict[str, Any]:
 
 
 def _noise_levels(qnn: Finalist) -> list[float]:
-    return sorted({each["noise"] for each in qnn.details.get("noise", ())})
+    return sorted({each["noise"] for each in qnn.details.get("noise", ()) if each["rows"]})
 
 
 def _under_noise(qnn: Finalist, noise: float) -> dict[str, Any]:
     def cell(found: dict[str, Any]) -> Cell:
         if not found["rows"]:
-            return Cell("–", "out of time")
+            return Cell("–")
         note = f"{counted(found['rows'], 'row')}, exact {found['exact_accuracy']:.0%}"
         return Cell(f"{found['accuracy']:.1%} ({found['low']:.0%} to {found['high']:.0%})", note)
 
@@ -140,7 +142,7 @@ def training(evidence: Evidence) -> Iterator[Block]:
             half=True,
             height=size["height"],
             showlegend=True,
-            xaxis=axis("steps that it was given", type="log", dtick="D2"),
+            xaxis=axis("steps that it was given", type="log", dtick=1),
             yaxis=axis("training loss", rangemode="tozero"),
         )
     if variances:

@@ -28,8 +28,9 @@ _MAPS = {"best single tilt": "Best single tilt", AGENT: "Agent", "qnn": "Winning
 def results(evidence: Evidence) -> Iterator[Block]:
     if (found := evidence.closed_loop).empty:
         return
-    score, count = evidence.data["task"]["score"], found["network"].nunique()
-    policies = found.groupby("policy")[score].mean().sort_values(ascending=False).index.tolist()
+    score, count = evidence.data["task"]["score"], len(set(found["network"]))
+    means = pd.Series(found.groupby("policy")[score].mean())
+    policies = list(map(str, means.sort_values(ascending=False).index))
     if GAIN not in found:
         yield Text(f"Each finalist took the agent's place in {counted(count, 'unseen episode')}.")
         yield _ranking(evidence, policies, score, None)

@@ -28,7 +28,7 @@ def verdict(evidence: Evidence) -> Iterator[Block]:
 
 def _tiles(evidence: Evidence) -> Iterator[Tile]:
     qnn, rival = evidence.roles.get("qnn"), evidence.roles.get("rival-of-qnn")
-    shown = {"Winning QNN": qnn, "Classical, no larger": rival, "Most accurate": evidence.best}
+    shown = {"Winning QNN": qnn, "Its classical rival": rival, "Most accurate": evidence.best}
     for label, finalist in shown.items():
         if finalist:
             yield Tile(f"{finalist.accuracy:.1%}", label, finalist.title)
@@ -52,7 +52,7 @@ def accuracy(evidence: Evidence) -> Iterator[Block]:
             f"Paired 95% intervals over {evidence.resampled} and the seeds. One that crosses zero settles nothing.",
             xaxis=axis("points of test accuracy by which the QNN is ahead", rangemode="tozero"),
             shapes=[guide(0)],
-            **rows(list(pairs), 42),
+            **rows(list(pairs), 38),
         )
 
 
@@ -68,7 +68,8 @@ def _fronts(evidence: Evidence) -> Block:
             traces.append(series(colour=colour, mode="markers", marker=faint, showlegend=False, **others, **group))
             traces.append(series(colour=colour, name=space.title, line=steps, **front, **group))
     scores = [record.validation_accuracy or 0.0 for record in complete]
-    floor, top = min(np.quantile(scores, 0.1), fronts.groupby("family")["validation_accuracy"].max().min()), max(scores)
+    weakest_family = min(front["validation_accuracy"].to_numpy().max() for _, front in fronts.groupby("family"))
+    floor, top = min(float(np.quantile(scores, 0.1)), float(weakest_family)), max(scores)
     margin = max(0.04 * (top - floor), 0.002)
     return chart(
         "Pareto fronts",
@@ -78,7 +79,7 @@ def _fronts(evidence: Evidence) -> Block:
         xaxis=axis(
             "parameters", type="log", dtick=1, tickformat=",d", minor={"showgrid": True, "gridcolor": "#f6f7f9"}
         ),
-        yaxis=axis("validation accuracy", tickformat=".1~%", range=[floor - margin, top + margin]),
+        yaxis=axis("validation accuracy", tickformat=".2~%", range=[floor - margin, top + margin]),
     )
 
 
@@ -118,7 +119,7 @@ def _finalists(evidence: Evidence) -> Table:
 
 
 def _pairs(evidence: Evidence) -> dict[str, Estimate]:
-    pairs = [(qnn, rival, "the best classical model that is no larger") for qnn, rival in evidence.contests]
+    pairs = [(qnn, rival, "its classical rival") for qnn, rival in evidence.contests]
     controls = {UNENTANGLED: "itself without entangling gates", SAME_FEATURES: "a wide MLP on the same features"}
     roles = evidence.roles
     pairs += [(roles["qnn"], roles[role], words) for role, words in controls.items() if role in roles]

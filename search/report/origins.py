@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 
+import pandas as pd
 import yaml
 
 from .. import layout
 from ..evidence import Evidence, counted
-from .charts import PALE, PALETTE, axis, bars, chart, rows, series
+from .charts import PALE, PALETTE, axis, chart, series
 from .page import Block, Listing, Table, Text
 
-_MOST_FEATURES, _MOST_CURVE_POINTS = 30, 400
+_MOST_CLASSES, _MOST_FEATURES, _MOST_CURVE_POINTS = 20, 40, 400
 _CURVES = {"reward": "Mean reward of a transition, while exploring", "loss": "Loss"}
 
 
@@ -29,23 +30,28 @@ def data(evidence: Evidence) -> Iterator[Block]:
         return
     train, validation, test = (found["rows"][part] for part in ("train", "validation", "test"))
     crossed = f" Designs were compared by {found['folds']}-fold cross-validation." if found["folds"] else ""
+    shares = sorted(zip(found["class_shares"], map(str, found["classes"]), strict=True), reverse=True)
+    classes = ", ".join(f"{name} ({share:.1%})" for share, name in shares[:_MOST_CLASSES])
+    more = f" and {len(shares) - _MOST_CLASSES:,} more" if len(shares) > _MOST_CLASSES else ""
     yield Text(
         f"The label is {found['label']}. Rows were split {found['split']}: {train:,} for training, {validation:,} for "
-        f"validation and {test:,} for the test.{crossed} {' '.join(found['notes'])}"
+        f"validation and {test:,} for the test.{crossed} The test rows' classes are {classes}{more}."
     )
+    if found["notes"]:
+        yield Text(" ".join(found["notes"]), "notice")
     scores = found["feature_scores"]
     names = sorted(scores, key=lambda name: -scores[name])[:_MOST_FEATURES]
-    places = [f"{place}. {name if len(name) < 40 else name[:38] + '…'}" for place, name in enumerate(names, 1)]
+    columns = {"type": "bar", "y": [scores[name] for name in names], "hovertext": names, "hoverinfo": "y+text"}
+    ticks = {"tickvals": range(len(names)), "ticktext": [n if len(n) < 30 else n[:28] + "…" for n in names]}
+    cut = f" These are the top {len(names)} of {len(scores):,}." if len(names) < len(scores) else ""
     yield chart(
         "Feature scores",
-        [bars(places, [scores[name] for name in names], PALETTE[2], hovertext=names, hoverinfo="x+text")],
-        f"How far each alone separates the classes on training rows: the top {len(names)} of {len(scores):,}.",
-        half=True,
-        xaxis=axis("ANOVA F score"),
-        **rows(places, 17),
+        [columns | {"marker": {"color": PALETTE[2]}}],
+        f"How far each feature alone separates the classes, on training rows.{cut}",
+        height=360,
+        xaxis=axis(tickangle=-45, ticklabeloverflow="allow", showgrid=False, **ticks),
+        yaxis=axis("ANOVA F score"),
     )
-    shares = zip(found["classes"], found["class_shares"], strict=True)
-    yield Table("Classes", [{"Class": name, "Share of test rows": f"{share:.1%}"} for name, share in shares], half=True)
 
 
 def agent(evidence: Evidence) -> Iterator[Block]:
@@ -54,7 +60,7 @@ def agent(evidence: Evidence) -> Iterator[Block]:
     curve = evidence.run.learning_curve
     for column, title in _CURVES.items():
         if column in curve and len(known := curve.dropna(subset=[column])):
-            smooth = known[column].rolling(max(1, len(known) // 12), center=True, min_periods=1).mean()
+            smooth = pd.Series(known[column].rolling(max(1, len(known) // 12), center=True, min_periods=1).mean())
             shown = slice(None, None, 1 + len(known) // _MOST_CURVE_POINTS)
             x, faint = known["transitions"].iloc[shown], {"color": PALE, "width": 1}
             raw = series(x, known[column].iloc[shown], PALE, "lines" if len(known) > 1 else "markers", line=faint)
@@ -73,6 +79,8 @@ def provenance(evidence: Evidence) -> Iterator[Block]:
         facts["Trials"] = _tally(Counter(record.status for record in records))
         facts["Devices of the trials"] = _tally(Counter(f"on {record.device}" for record in records if record.device))
         facts["QNN engine"] = manifest["experiment"]["search"]["engine"]
+    if checks := Counter(f"on {aer['device']}" for each in evidence.finalists if (aer := each.details.get("aer"))):
+        facts["Checks against Aer"] = _tally(checks)
     facts["Seed"] = str(manifest["experiment"]["seed"])
     note = "Times are those of classical simulation, and say nothing of quantum hardware."
     yield Table("The run", [{"Part": key, "": value} for key, value in facts.items()], note, half=True)

@@ -62,7 +62,7 @@ def _baselines(evidence: Evidence, trials: dict[str, TrialRecord]) -> Iterator[B
             half=True,
             height=240,
             xaxis=axis("k"),
-            yaxis=axis("validation accuracy", tickformat=".1~%"),
+            yaxis=axis("validation accuracy", tickformat=".2~%"),
         )
 
 
@@ -83,7 +83,7 @@ def _qnns(evidence: Evidence, trials: dict[str, TrialRecord]) -> Iterator[Block]
         ],
         "After the study's Figure 6.",
         half=True,
-        xaxis=axis("accuracy", tickformat=".1~%"),
+        xaxis=axis("accuracy", tickformat=".2~%"),
         **rows(labels),
     )
     weights = [each.details.get("circuit_weights") for each in models.values()]

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from html.parser import HTMLParser
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from qtilt.core import dump_state
 from qtilt.rl.radio import rule_policy
 from qtilt.rl.tasks import make_task
-from qtilt.search import Experiment, layout
+from qtilt.search import Experiment, Run, layout
 from qtilt.search.candidate import Candidate
 from qtilt.search.data import load_table_data, trajectory_data
 from qtilt.search.evidence import Evidence
@@ -89,7 +90,7 @@ def taught(folder, settings, teacher):
 
 @pytest.fixture(scope="module")
 def tilt_run(tmp_path_factory):
-    settings = {"task.network.sites": 3, "data.classes": ["down", "up"], "finalists.noise_seconds": 0.1}
+    settings = {"task.network.sites": 3, "data.classes": ["down", "up"], "finalists.noise_seconds": 1e-6}
     return taught(tmp_path_factory.mktemp("tilt"), settings, rule_policy)
 
 
@@ -105,7 +106,14 @@ def test_a_tilt_run_shows_its_results_and_needs_no_network(tilt_run):
         "Provenance",
     ]
     assert tilt_run.verdict() in page.text
-    for words in ("Hardware readiness", "1,024 shots", "5th percentile", "split by network", "commonest class", "rule"):
+    for words in (
+        "Hardware readiness",
+        "finalists.noise_seconds",
+        "5th percentile",
+        "split by network",
+        "commonest class",
+        "rule",
+    ):
         assert words in page.text
     assert sum(trace.get("type") == "heatmap" for chart in page.charts for trace in chart["data"]) == 8
     assert not [attrs for _, attrs in page.tags if "src" in attrs or attrs.get("href", "#")[0] != "#"]
@@ -126,6 +134,14 @@ def test_scores_are_those_of_the_stored_predictions(tilt_run):
 def test_the_drawing_has_every_gate(tilt_run):
     [gates] = [t for chart in Page(tilt_run).charts for t in chart["data"] if "textfont" in t and "hovertext" in t]
     assert sorted(gates["text"]) == ["P", "P", "RX", "RX", "RY", "RY", "RZ", "RZ", "X"]
+
+
+def test_accuracy_under_noise_states_its_rows_and_interval(tilt_run, tmp_path):
+    run = Run.open(shutil.copytree(tilt_run.store.url, tmp_path / "copy"))
+    details = run.details
+    details["qnn"]["noise"][4] |= {"rows": 40, "accuracy": 0.8, "low": 0.65, "high": 0.9, "exact_accuracy": 0.85}
+    run.store.write_json(layout.DETAILS, details)
+    assert "8,192 shots qnn 0.1% – 80.0% (65% to 90%) 40 rows, exact 85% –" in Page(run).text
 
 
 def test_the_bitrate_task(tmp_path):

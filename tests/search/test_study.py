@@ -4,6 +4,7 @@ from qtilt.search.evidence import Evidence
 from qtilt.search.families import Shape
 from qtilt.search.finals.choice import named_candidates
 from qtilt.search.records import TrialLog, TrialRecord
+from qtilt.search.report.study import comparison
 from support.made_runs import Made, made_run
 
 PAPER = Experiment.load("paper")
@@ -40,6 +41,8 @@ def judged(folder, errors, best_optimizer):
         log.append(TrialRecord(number, each.family, "any", each.options, "named", "complete", 0, 0, 9, score))
     evidence = Evidence(run)
     assert study.named_trials(evidence).keys() == DESIGNS.keys()
+    tables = {block.title: block.rows for block in comparison(evidence) if hasattr(block, "rows")}
+    assert [len(rows) for rows in tables.values()] == [12, 3, 6]
     return {claim.claim: claim.held for claim in study.claims(evidence)}
 
 

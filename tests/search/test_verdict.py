@@ -49,6 +49,11 @@ def test_any_winning_qnn_can_be_the_one_that_beats_its_rival(tmp_path):
     assert "9-parameter QNN (85.0%) is ahead of the 9-parameter logistic regression" in text
 
 
+def test_a_rival_whose_size_depends_on_its_fit_is_not_passed_off_as_smaller(tmp_path):
+    run = made_run(tmp_path, Made("qnn", "qnn", 80, 0.1), Made("rival-of-qnn", "svm", 95, 0.05))
+    assert "which outgrew it when refitted" in verdict(run)
+
+
 def test_the_smallest_of_each_family_within_a_point(tmp_path):
     others = [
         Made("mlp-smallest", "mlp", 200, 0.02),
