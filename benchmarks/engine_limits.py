@@ -3,6 +3,8 @@
 python benchmarks/engine_limits.py
 """
 
+from concurrent.futures import ProcessPoolExecutor
+
 import numpy as np
 import torch
 from qtilt.qnn import Design, QNNClassifier
@@ -62,6 +64,7 @@ def memory(name, rows):
     design = Design(**STUDY[name])
     x, weights = inputs(design, rows)
     forward = design.bind(x, device="cpu")
+    forward(weights, slice(16))  # loads the kernel
     sizes = peak_bytes(lambda: step(forward, weights)), design.cost(rows).bytes
     return name, f"{rows:,}", *(f"{size / 2**20:.0f} MiB" for size in sizes)
 
@@ -88,7 +91,8 @@ if __name__ == "__main__":
     header = ["design", "bind", "bind and first loss", "loss", "bare matrix product", "loss / product"]
     print_table(header, map(limits, STUDY))
     sizes = [("4L-HEA", 200_000), ("5L-HEA-CS", 20_000), ("5L-HEA-CS", 100_000)]
-    print_table(["design", "rows", "peak of a gradient", "estimate"], (memory(*pair) for pair in sizes))
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as fresh:  # a used heap would hide the peak
+        print_table(["design", "rows", "peak of a gradient", "estimate"], fresh.map(memory, *zip(*sizes, strict=True)))
     torch.set_num_threads(1)
     print_table(["design", "route", "256-row gradient, one thread", "estimate"], map(search_step, SEARCHED))
     print_table(["design", "fit on 4,000 rows", "accuracy", "logistic regression", "goal"], [wide_fit()])
