@@ -88,6 +88,7 @@ def _embedded(settings: ClusterSettings) -> Iterator[list[str]]:
             num_gpus=gpus,
             include_dashboard=settings.dashboard,
             labels={_EMBEDDED_LABEL: "true"},
+            _system_config={"preload_python_modules": [f"{__package__}.preload"]},
         ) as node,
         _driver(node.gcs_address, _temp_dir=node.temp_dir),
     ):

@@ -7,6 +7,9 @@ from pydantic import Field
 
 from ..core.settings import Section
 
+GC_THRESHOLD = 50_000
+"""At Python's own threshold of 700, a third of the time that torch and Ray take to import goes to the collector."""
+
 
 class ClusterSettings(Section):
     """How much of a Ray cluster a run takes."""

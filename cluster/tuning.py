@@ -60,6 +60,14 @@ def run_tune(
         def checkpoint(self, force: bool = False, wait: bool = False) -> None:
             """A snapshot's cost grows with every trial."""
 
+        def _maybe_reuse_cached_actor(self, trial: Trial) -> bool:
+            # Tune would kill a trial's starting actor to give it an idle one, so with short trials none gets started.
+            starting = trial in self._trial_to_actor and trial not in self._resetting_trials
+            alike = self._resources_to_pending_trials[trial.placement_group_factory]
+            if starting and any(other not in self._trial_to_actor for other in alike):
+                return False
+            return super()._maybe_reuse_cached_actor(trial)
+
         def _schedule_trial_train(self, trial: Trial) -> None:
             # A reused actor keeps its name, so it is the tasks that the Ray dashboard lists by design.
             actor: Any = trial.temporary_state.ray_actor

@@ -16,6 +16,7 @@ from tensorboard.backend import application
 from tensorboard.backend.event_processing.data_ingester import LocalDataIngester
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.plugins.core.core_plugin import CorePluginLoader
+from tensorboard.plugins.hparams.hparams_plugin import HParamsPlugin
 from tensorboard.plugins.metrics.metrics_plugin import MetricsPlugin
 from tensorboard.plugins.scalar.scalars_plugin import ScalarsPlugin
 from tensorboard.plugins.scalar.summary_v2 import scalar_pb
@@ -36,7 +37,7 @@ def tensorboard_of(run: Run) -> Iterator[tuple[Callable[[Sequence[TrialRecord]],
     """A function that brings the event files up to date, and TensorBoard on them as a WSGI application."""
     logging.getLogger("tensorboard").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory(prefix="qtilt-curves-") as folder:
-        board = program.TensorBoard([CorePluginLoader(), MetricsPlugin, ScalarsPlugin, TextPlugin])
+        board = program.TensorBoard([CorePluginLoader(), MetricsPlugin, ScalarsPlugin, TextPlugin, HParamsPlugin])
         board.configure(logdir=folder, window_title=run.name)
         flags: Any = board.flags
         reader = LocalDataIngester(flags)

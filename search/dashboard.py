@@ -3,6 +3,7 @@
 import socketserver
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import datetime, timedelta
@@ -12,6 +13,7 @@ from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 
 import optuna_dashboard
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.exceptions import ExperimentalWarning
 from optuna.storages import InMemoryStorage
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
@@ -88,7 +90,8 @@ class Studies:
 
     def _new_study(self, name: str) -> Any:
         study = quiet_study(storage=self._storage, study_name=name, directions=["maximize", "minimize"])
-        study.set_metric_names(["validation accuracy", "parameters"])
+        with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
+            study.set_metric_names(["validation accuracy", "parameters"])
         return study
 
     def _as_optuna(self, record: TrialRecord, space: Distributions) -> FrozenTrial:
@@ -130,7 +133,7 @@ def _distribution(name: str, values: list[Any]) -> BaseDistribution:
 
 
 class _Server(socketserver.ThreadingMixIn, WSGIServer):
-    daemon_threads = True
+    daemon_threads, request_queue_size = True, 128
 
     def server_bind(self) -> None:
         socketserver.TCPServer.server_bind(self)  # The inherited method would ask DNS for this machine's name.

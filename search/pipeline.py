@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Collection
 from contextlib import ExitStack
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from ..cluster.logs import stored_log
-from ..cluster.settings import ray_address
+from ..cluster.settings import GC_THRESHOLD, ray_address
 from ..core import InputError, Progress, QtiltError, Reporter, silent
 from ..rl.agents import starting_agent, train_agent
 from ..rl.tasks import Task, make_task
@@ -43,6 +44,8 @@ def run_experiment(
     report: Reporter,
 ) -> Run:
     with ExitStack() as stack:
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(GC_THRESHOLD)
         driver = _Driver(experiment, stack, report)
         driver.check(stages, table, test_table)
         driver.check_storage_is_shared()

@@ -31,7 +31,8 @@ class _Watcher:
     def __init__(self) -> None:
         self._console = Console(stderr=True)
         self._in_place = self._console.is_terminal or self._console.is_jupyter
-        self._first: tuple[Progress, float] | None = None
+        self._stage, self._started = "", 0.0
+        self._marks: list[tuple[float, float]] = []
         self._line, self._shown, self._shown_at = "", "", 0.0
         self._update: Callable[[str], object] | None = None
         self._live: Live | None = None
@@ -42,15 +43,12 @@ class _Watcher:
             self._print(printable(event.message))
             return
         now = time.monotonic()
-        if self._first is None or self._first[0].stage != event.stage:
+        if event.stage != self._stage:
             self.end_line()
-            self._first, self._shown_at = (event, now), 0.0
-        first, started = self._first
-        share, elapsed = min(1, event.done / event.total) if event.total else 1, now - started
-        gained = share - first.done / (first.total or 1)
-        left = f"{_clock(elapsed * (1 - share) / gained)} left" if gained > 0.01 and elapsed > 2 else ""
+            self._stage, self._started, self._marks, self._shown_at = event.stage, now, [], 0.0
+        share, elapsed = min(1, event.done / event.total) if event.total else 1, now - self._started
         bar = "#" * int(_BAR * share)
-        timing = f"{_clock(elapsed)} done" if share == 1 else left
+        timing = f"{_clock(elapsed)} done" if share == 1 else self._time_left(share, now)
         self._line = f"{event.stage:<9} [{bar:-<{_BAR}}] {timing:>10}  {printable(event.message)}"
         log_pause = min(max(_LOG_SECONDS, elapsed / 20), _LONG_LOG_SECONDS)
         if now - self._shown_at > (_LIVE_SECONDS if self._in_place else log_pause):
@@ -63,6 +61,14 @@ class _Watcher:
         if self._live:
             self._live.stop()
         self._line, self._update, self._live = "", None, None
+
+    def _time_left(self, share: float, now: float) -> str:
+        """At the pace since the stage first moved: before that, workers were starting."""
+        if not self._marks or (len(self._marks) == 1 and share != self._marks[0][0]):
+            self._marks.append((share, now))
+        gained, spent = share - self._marks[-1][0], now - self._marks[-1][1]
+        telling = (gained > 0.01 and spent > 2) or (gained > 0 and spent > 30)
+        return f"{_clock(spent * (1 - share) / gained)} left" if telling else ""
 
     def _show(self) -> None:
         if self._update is None:
