@@ -9,7 +9,7 @@ from .base import Split
 _SUFFIXES = ("", "txt", "csv", "tsv", "log", "dat", "parquet")
 _MIN_SECONDS, _MAX_SECONDS = 16, 10_000_000
 _MIN_TRACES = 4
-_SCALES, _PACES, _JITTER = (0.25, 1.25), (0.7, 2.0), 0.1
+_SCALES, _PACES, _JITTER = (0.25, 1.25), (0.7, 1.4), 0.05
 
 
 def read_traces(location: str) -> dict[str, np.ndarray]:
