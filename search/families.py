@@ -111,10 +111,10 @@ class QNNSpace(Space):
         "restarts": 1,
     }
     first_guesses = (
+        {**_SCALED, "features": "all", "ansatz": 4, "layers": 2, "reupload": False},
         {**_SCALED, "features": 13, "ansatz": 5, "layers": 2, "reupload": False},
         {**_SCALED, "features": "all", "ansatz": 1, "layers": 2, "reupload": True},
-        {**_SCALED, "features": "all", "ansatz": 16, "layers": 1},
-        {**_SCALED, "features": 18, "ansatz": 4, "layers": 2, "reupload": True},
+        {**_SCALED, "features": "all", "ansatz": 3, "layers": 2, "reupload": True, "filters": 4, "readout": "parity"},
     )
 
     features: Features = (2, 4, 6, 8, 10, 13, 18, 22, "all")

@@ -1,4 +1,4 @@
-"""What to train next: named designs and yardsticks, then the sampler's share of each family, then the controls."""
+"""What to train next: named designs, yardsticks and each family's share of the draws, and last the controls."""
 
 import time
 from collections import Counter
@@ -43,6 +43,7 @@ class Plan:
         self._running: dict[str, tuple[Proposal, float]] = {}
         self._spent_trials, self._spent_seconds = Counter[str](), dict.fromkeys(settings.families, 0.0)
         self._started: float | None = None
+        self._draw_next = False
         records = list(records)
         self._earlier_seconds = records[-1].clock if records else 0.0
         # With the seed of its first draws, a resumed sampler would only repeat them.
@@ -91,7 +92,11 @@ class Plan:
 
     def propose(self) -> Proposal | None:
         """None when there is nothing to start now."""
-        proposal = self._queue.pop() if self._queue else self._sample()
+        # In turn, so that the fixed designs neither use up a short budget nor keep the user waiting for a first QNN.
+        self._draw_next = not self._draw_next
+        proposal = self._sample() if self._draw_next or not self._queue else None
+        if proposal is None and self._queue:
+            proposal = self._queue.pop()
         if proposal is None and all(running.origin == "control" for running, _ in self._running.values()):
             proposal = next((Proposal(candidate, "control") for candidate in self._missing_controls()), None)
         if proposal:

@@ -54,8 +54,9 @@ class Dimensions:
         return Candidate.for_table(self.space.family, drawn, self.width)
 
     def grid(self) -> Iterator[Candidate]:
-        for indices in itertools.product(*(range(len(values)) for values in self.choices.values())):
-            yield self.draw(dict(zip(self.choices, indices, strict=True)).__getitem__)
+        """A `map` and not a generator, which would be closed when a reader stops early."""
+        points = itertools.product(*(range(len(values)) for values in self.choices.values()))
+        return map(lambda point: self.draw(dict(zip(self.choices, point, strict=True)).__getitem__), points)  # noqa: C417
 
     def indices(self, options: Options) -> dict[str, int]:
         """Of those options whose values are among the choices."""
