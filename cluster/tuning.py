@@ -5,8 +5,8 @@ from collections.abc import Callable, Generator
 from typing import Any
 from unittest.mock import patch
 
-import ray
 from ray import tune
+from ray._raylet import setproctitle  # pyright: ignore[reportAttributeAccessIssue]
 from ray.air.execution._internal.actor_manager import RayActorManager
 from ray.exceptions import RayActorError, RayTaskError
 from ray.tune.execution.tune_controller import TuneController
@@ -63,8 +63,8 @@ def run_tune(
         def _maybe_reuse_cached_actor(self, trial: Trial) -> bool:
             # Tune would kill a trial's starting actor to give it an idle one, so with short trials none gets started.
             starting = trial in self._trial_to_actor and trial not in self._resetting_trials
-            alike = self._resources_to_pending_trials[trial.placement_group_factory]
-            if starting and any(other not in self._trial_to_actor for other in alike):
+            request: Any = trial.placement_group_factory
+            if starting and any(t not in self._trial_to_actor for t in self._resources_to_pending_trials[request]):
                 return False
             return super()._maybe_reuse_cached_actor(trial)
 
@@ -103,7 +103,7 @@ def run_tune(
 
 def name_process(design: str) -> None:
     """For `top` and the dashboard's list of workers. Ray undoes it whenever the trial reports."""
-    ray._raylet.setproctitle(f"ray::{design}")
+    setproctitle(f"ray::{design}")
 
 
 class _Actors(RayActorManager):

@@ -14,7 +14,7 @@ import pandas as pd
 from tensorboard import assets, program
 from tensorboard.backend import application
 from tensorboard.backend.event_processing.data_ingester import LocalDataIngester
-from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.event_pb2 import Event  # pyright: ignore[reportAttributeAccessIssue]
 from tensorboard.plugins.core.core_plugin import CorePluginLoader
 from tensorboard.plugins.hparams.hparams_plugin import HParamsPlugin
 from tensorboard.plugins.metrics.metrics_plugin import MetricsPlugin
@@ -59,7 +59,7 @@ class _Mirror:
     def update(self, records: Sequence[TrialRecord]) -> Iterator[str]:
         """The names of the TensorBoard runs that got more points."""
         curve = self._run.learning_curve
-        if rows := curve[curve["transitions"] > self._transitions].to_dict("records"):
+        if rows := [row for row in curve.to_dict("records") if row["transitions"] > self._transitions]:
             self._transitions = rows[-1]["transitions"]
             points = (
                 p

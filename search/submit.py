@@ -1,5 +1,6 @@
 """An experiment as a job on a Ray cluster."""
 
+import tempfile
 from pathlib import Path
 
 from ..cluster.jobs import Job, check_destination, submit_job
@@ -23,7 +24,9 @@ def submit(experiment: Experiment, dashboard_address: str | None) -> Job:
         )
     arguments = ["run", _FILE, "--storage", open_store(experiment.storage).url, "--name", experiment.name]
     check_destination(dashboard_address, arguments, store)
-    check_experiment(experiment)
+    with tempfile.TemporaryDirectory() as empty:
+        # A local path is one on the cluster's machine, and this machine may have no such place.
+        check_experiment(experiment.placed(empty) if store.is_local and not Path(store.url).exists() else experiment)
     files, moved = {}, {}
     for setting in (*TABLES, *TASK_INPUTS):
         if (found := find_input(experiment, setting)) is None or not found.folder.is_local:

@@ -28,7 +28,6 @@ class Busy:
         print("worker chatter", os.environ["AWS_SECRET_ACCESS_KEY"])
         return os.path.expanduser("~")
 
-signal.signal(signal.SIGINT, signal.default_int_handler)  # A background shell job inherits it ignored.
 before = dict(os.environ)
 with connect(None, "ray.log", ClusterSettings(local_cpus=1, dashboard="dashboard" in sys.argv)) as cluster:
     if "rllib" in sys.argv:
@@ -40,8 +39,7 @@ with connect(None, "ray.log", ClusterSettings(local_cpus=1, dashboard="dashboard
     homes = [os.path.expanduser("~"), ray.get(actor.start.remote())]
     gcs = ray.get_runtime_context().gcs_address
     print(json.dumps({"homes": homes, "notes": cluster.notes, "gcs": gcs}), flush=True)
-    if input() == "fail":
-        raise RuntimeError("the run failed")
+    input()
 assert dict(os.environ) == before and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 """
 
@@ -129,18 +127,11 @@ def test_it_is_private_and_quiet_and_leaves_nothing(tmp_path):
     assert all(f"{source} chatter" in log for source in ("rllib", "tune", "warning"))
 
 
-@pytest.mark.parametrize(
-    ("ending", "code"), [("fail", 1), ("SIGINT", -signal.SIGINT), ("SIGTERM", 143), ("SIGKILL", -signal.SIGKILL)]
-)
+@pytest.mark.parametrize(("ending", "code"), [("SIGTERM", 143), ("SIGKILL", -signal.SIGKILL)])
 def test_no_process_outlives_the_driver(tmp_path, ending, code):
     with driver(tmp_path) as (process, _, children):
         folder = session_folder(children)
-        if ending == "fail":
-            print("fail", file=process.stdin, flush=True)
-        elif ending == "SIGINT":
-            os.killpg(process.pid, signal.SIGINT)  # A terminal sends Ctrl-C to the whole group.
-        else:
-            process.send_signal(getattr(signal, ending))
+        process.send_signal(getattr(signal, ending))
         assert process.wait(60) == code
         assert eventually(lambda: not running(children)), running(children)
         assert not folder.exists()

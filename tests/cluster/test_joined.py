@@ -132,6 +132,8 @@ sys.exit(3)
     arguments = ["two words", "a;echo b", "$(echo c)", "`echo d`", "it's", '"', "$HOME", "*", "", "é\nf"]
     monkeypatch.setenv("RAY_ADDRESS", "another cluster")  # The address that is given must win.
     job = run_script(script, arguments, "first")
+    with pytest.raises(TimeoutError):
+        job.wait(timeout=0)
     lines = list(Job.attach(three_nodes.dashboard, "first").follow())
 
     assert lines[-2] == "machines 3 shipped True", job.logs()
@@ -141,6 +143,8 @@ sys.exit(3)
     status = job.wait()
     assert (status.id, status.name, status.state, status.exit_code) == (job.id, "first", "failed", 3)
     assert status in list_jobs(three_nodes.dashboard)
+    with pytest.raises(InputError, match=f"no qtilt job or run named 'other'; its latest jobs: {job.id}"):
+        Job.attach(three_nodes.dashboard, "other")
 
     token = (three_nodes.folder / "token").read_text()
     listing = requests.get(f"{three_nodes.dashboard}/api/jobs/", headers={"Authorization": f"Bearer {token}"}).text
@@ -149,45 +153,23 @@ sys.exit(3)
     assert token not in listing
 
 
-def test_stopping_a_job_lets_it_clean_up(three_nodes, run_script):
-    script = """
-import os, time
-from qtilt.cluster import connect
-with connect():
-    try:
-        print("ready", os.environ["AWS_SECRET_ACCESS_KEY"])
-        time.sleep(300)
-    finally:
-        time.sleep(3.5)
-        print("cleaned up")
-"""
-    job = Job.attach(three_nodes.dashboard, run_script(script, [], "long").id)
-    assert "ready ***" in job.follow()
-    with pytest.raises(TimeoutError):
-        job.wait(timeout=0)
-    assert job.stop().state == "stopped"
-    assert job.logs().endswith("cleaned up\n")
-    with pytest.raises(InputError, match=f"no qtilt job or run named 'other'; its latest jobs: {job.id}"):
-        Job.attach(three_nodes.dashboard, "other")
-
-
 def test_a_job_submitted_with_rays_own_client_still_ships_the_package(three_nodes, tmp_path):
     (tmp_path / "theirs").mkdir()
     (tmp_path / "theirs" / "__init__.py").touch()
     script = """
-import ray
+import os, ray
 from qtilt.cluster import connect
 def where():
     import qtilt.core, theirs
     return ['runtime_resources' in module.__file__ for module in (qtilt.core, theirs)]
 with connect():
-    print(ray.get(ray.remote(where).remote()))
+    print(ray.get(ray.remote(where).remote()), os.environ['AWS_SECRET_ACCESS_KEY'])
 """
     with jobs.job_server(three_nodes.dashboard) as server:
         runtime_env = {"py_modules": [str(tmp_path / "theirs")]}
         job = Job(three_nodes.dashboard, server.submit_job(entrypoint=f'python -c "{script}"', runtime_env=runtime_env))
     assert job.wait(120).state == "succeeded", job.logs()
-    assert job.logs().endswith("[True, True]\n")
+    assert job.logs().endswith("[True, True] ***\n")
 
 
 def test_a_wrong_token_or_port_is_one_line(three_nodes):

@@ -5,13 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import ray
-from qtilt.cluster import Cluster, ClusterSettings, connect, diagnose, limit_threads, worker_device
+from qtilt.cli.main import app
+from qtilt.cluster import Cluster, ClusterSettings, connect, limit_threads, worker_device
 from qtilt.core import InputError, QtiltError
 from qtilt.storage import open_store
 from ray._private.worker import global_worker
 from ray.core.generated.autoscaler_pb2 import ClusterConfig
 from ray.util import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+from typer.testing import CliRunner
 
 
 def test_threads_follow_the_cpus_held(ray_session):
@@ -86,7 +88,10 @@ def test_a_live_ray_is_not_taken_for_another_cluster(ray_session):
 
 def test_doctor_reports_a_bad_store_and_checks_the_rest(ray_session, tmp_path):
     (tmp_path / "file").touch()
-    checks = {check.name: check for check in diagnose(tmp_path / "file")}
-    assert [checks[name].verdict for name in ("Ray", "token", "store")] == ["ok", "ok", "failed"]
-    assert str(tmp_path / "file") in checks["store"].detail
-    assert "torch" in checks["CUDA"].detail
+    result = CliRunner().invoke(app, ["doctor", "--storage", str(tmp_path / "file")])
+    lines = {line.split()[1]: line for line in result.output.splitlines()}
+    assert result.exit_code == 1
+    assert [lines[name].split()[0] for name in ("Ray", "token", "store")] == ["ok", "ok", "failed"]
+    assert str(tmp_path / "file") in lines["store"]
+    assert "torch" in lines["CUDA"]
+    assert "simulates on the CPU" in lines["Aer"]
