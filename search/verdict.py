@@ -140,7 +140,9 @@ def _method(evidence: Evidence) -> str:
     seeds = max(len(each.tally.by_seed) for each in evidence.finalists)
     over = f"{evidence.resampled} and {f'{seeds} seeds' if seeds > 1 else 'rest on a single seed'}"
     quantum = any(FAMILIES[each.family].quantum for each in evidence.finalists)
-    simulated = " Quantum models were simulated, and nothing here measures quantum speed." if quantum else ""
+    search = evidence.manifest["experiment"]["search"]
+    how = "" if search["shots"] or search["noise"] else " without shots or noise"
+    simulated = f" Quantum models were simulated{how}, and nothing here measures quantum speed." if quantum else ""
     return f"Accuracy is compared in pairs, with 95% intervals that resample {over}.{simulated}"
 
 

@@ -1,4 +1,5 @@
 import pytest
+from qtilt.search import Experiment
 from qtilt.search.verdict import verdict
 from support.made_runs import Made, begun_run, made_run, wrong_on
 
@@ -22,7 +23,12 @@ def test_a_qnn_against_its_rival(tmp_path, qnn, rival, opening, outcome):
     text = verdict(made_run(tmp_path, *contest(qnn, rival)))
     assert text.startswith(opening)
     assert text.count(outcome) == 1
-    assert "nothing here measures quantum speed" in text
+    assert "simulated without shots or noise, and nothing here measures quantum speed" in text
+
+
+def test_a_search_with_shots_is_not_called_exact(tmp_path):
+    experiment = Experiment().set({"search.engine": "aer", "search.shots": 100})
+    assert "without shots" not in verdict(made_run(tmp_path, *contest(0.1, 0.1), experiment=experiment))
 
 
 def test_a_lead_on_one_network_is_no_win_though_rows_alone_would_say_so(tmp_path):
