@@ -1,4 +1,4 @@
-"""What a sweep costs beside its training: `python benchmarks/driver.py [busy] [scale]`, two minutes each.
+"""What a sweep costs beside its training: `python benchmarks/driver.py [busy] [scale]`, 90 s each.
 
 busy   The share of the search stage, start-up included, that workers spend training when trials take about 2 s.
 scale  The driver's CPU time for each of 2,000 tiny trials stored on S3, and the time to open that run.
@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from qtilt.baselines import MLPClassifier
 from qtilt.search import Experiment
 from timing import duration, median_seconds, print_table
@@ -22,7 +23,7 @@ from timing import duration, median_seconds, print_table
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.s3_server import BUCKET, S3Server
 
-TRIAL_SECONDS, BUSY_TRIALS_PER_WORKER = 2, 45
+TRIAL_SECONDS, BUSY_TRIALS_PER_WORKER = 2, 35
 MANY_TRIALS, WINDOW = 2000, 250
 OPEN = """
 import sys, time
@@ -44,6 +45,7 @@ def sweep(storage, search, progress=False):
 
 
 def busy(folder):
+    torch.set_num_threads(1)  # As in a worker.
     rows = table()
     probe = MLPClassifier(hidden=(32,), steps=500)
     steps = round(500 * TRIAL_SECONDS / median_seconds(lambda: probe.fit(rows.iloc[:, :-1], rows["action"])))

@@ -68,7 +68,7 @@ def logs(
     found = Job.attach(address, job)
     try:
         for line in found.follow() if follow else found.logs().splitlines():
-            print(printable(line), flush=True)
+            print(printable(line.expandtabs()), flush=True)
     except KeyboardInterrupt:
         print(f"\nThe job {found.id} runs on; `qtilt stop` ends it.", file=sys.stderr)
         raise typer.Exit(130) from None

@@ -116,9 +116,11 @@ class Cluster:
                 remove_placement_group(demand)
             waited = f", and none was added in {seconds:g} s (cluster.wait_seconds)"
         offers = sorted({_describe({name: node.get(name, 0) for name in request}) for node in _live_nodes()})
+        remedy = "add such a node" if self.shared else "`qtilt submit` to a cluster that has one"
+        change = "set cluster.use_gpus=auto" if "GPU" in request and not self.gpus else "lower cluster.cpus_per_trial"
         raise QtiltError(
             f"a trial needs {_describe(request)} on one node, but nodes have {' or '.join(offers)}{waited}; "
-            "add such a node, or change cluster.use_gpus or cluster.cpus_per_trial"
+            f"{remedy}, or {change}"
         )
 
 

@@ -74,7 +74,7 @@ def test_a_shared_cluster_counts_the_nodes_that_its_autoscaler_may_add(ray_sessi
 
 
 def test_an_embedded_ray_does_not_wait_for_a_node(ray_session):
-    with pytest.raises(QtiltError, match=r"needs 1 CPU \+ 64 GPU on one node, but nodes have 2 CPU \+ \d GPU; add"):
+    with pytest.raises(QtiltError, match=r"needs 1 CPU \+ 64 GPU on one node, but nodes have 2 CPU \+ \d GPU; "):
         ray_session.wait_for({"CPU": 1, "GPU": 64})
 
 
