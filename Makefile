@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+BENCH := .venv-bench/bin/python
+BENCHMARKS := engine engine_random engine_limits aer qsvm fit restarts simulator agents tables driver
 
 .PHONY: setup demo test lint bench
 
@@ -16,6 +18,20 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
+
+# The peers get an environment of their own. Run this on an idle machine: it takes about an hour and a half.
+bench: .venv-bench/.ready
+	rm -rf .venv-bench/runs
+	$(BENCH) benchmarks/commands.py .venv-bench/runs
+	for name in $(BENCHMARKS); do $(BENCH) benchmarks/$$name.py || exit; done
+	$(BENCH) benchmarks/plain_sweep.py .venv-bench/runs/quick
+	$(BENCH) benchmarks/search.py front .venv-bench/runs/quick
+	$(BENCH) benchmarks/search.py tables
+
+.venv-bench/.ready: pyproject.toml constraints.txt benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-bench
+	$(BENCH) -m pip install --quiet --constraint constraints.txt --editable ".[dev]" -r benchmarks/requirements.txt
+	touch $@
 
 .venv/.base: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -10,11 +10,11 @@ import torch
 from torch.optim.adam import adam
 
 from ..core import InputError, TrainingCallback, TrainingStep
+from ..core.devices import choose_device
 from ..core.estimator import (
     Floats,
     Rows,
     SavableClassifier,
-    choose_device,
     count_logits,
     grade,
     require_count,

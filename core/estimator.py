@@ -5,7 +5,6 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import minimize_scalar
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
@@ -40,14 +39,6 @@ def require_count(name: str, value: object, low: int = 1) -> None:
 def require_positive(name: str, value: object) -> None:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
         raise InputError(f"{name}={value!r}: use a positive number")
-
-
-def choose_device(device: str) -> str:
-    """Where torch is to run. A GPU that was asked for is never replaced by the CPU."""
-    require_choice("device", device, ("auto", "cpu", "cuda"))
-    if device == "cuda" and not torch.cuda.is_available():
-        raise InputError("device='cuda': torch sees no GPU here. Install a CUDA build of torch, or use device='cpu'")
-    return "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
 
 
 def count_logits(classes: int) -> int:

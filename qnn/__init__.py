@@ -1,7 +1,8 @@
 """Quantum models: circuit designs, two engines, training, diagnostics and the quantum-kernel SVM."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from ..core.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from .aer import check_on_aer
@@ -43,12 +44,7 @@ _MODULES = {
     "plateau_scan": "diagnostics",
     "transpiled_size": "hardware",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+__getattr__ = lazy_exports(__name__, _MODULES)
 
 
 def __dir__() -> list[str]:

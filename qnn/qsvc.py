@@ -9,11 +9,11 @@ from sklearn.decomposition import PCA
 from sklearn.svm import SVC
 
 from ..core import TrainingCallback
+from ..core.devices import choose_device
 from ..core.estimator import (
     Floats,
     Rows,
     SavableClassifier,
-    choose_device,
     interleave_classes,
     require_count,
     require_positive,

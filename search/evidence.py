@@ -13,12 +13,12 @@ from ..core import load_state
 from . import layout
 from .families import FAMILIES
 from .intervals import Estimate, Tally, accuracy_gap, ratio
+from .layout import COVERAGE
 from .records import TrialRecord
 
 if TYPE_CHECKING:
     from .run import Run
 
-COVERAGE = "coverage.npz"
 AGENT = "agent"
 GAIN = "gain_over_single_tilt"
 

@@ -36,11 +36,11 @@ class Experiment(Section):
 
     name: str = "run"
     """The run is kept in STORAGE/NAME. The same name again resumes it. Unset: the experiment file's name."""
-    storage: str = Field("runs", min_length=1)
+    storage: str = Field(default="runs", min_length=1)
     """A local folder, or s3://bucket/prefix."""
     address: str | None = None
     """A Ray cluster to join: auto, or HOST:PORT. Unset: a private Ray on this machine."""
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     """Of the networks, the agent, the split and the search."""
     imitate: Literal["moves", "all"] = "moves"
     """`moves`: models learn down against up, as in the study, and keep the tilt when unsure. `all`: keep is a class."""

@@ -79,8 +79,8 @@ class Space(Section):
     def model(cls, options: Options) -> Classifier:
         return cls.model_class()(**options)
 
-    @staticmethod
-    def describe(options: Options, shape: Shape) -> str:
+    @classmethod
+    def describe(cls, options: Options, shape: Shape) -> str:
         """The part of a design's name that tells it from its family's others."""
         raise NotImplementedError
 
@@ -204,8 +204,8 @@ class QSVMSpace(Space):
 
         return QSVC
 
-    @staticmethod
-    def describe(options: Options, shape: Shape) -> str:
+    @classmethod
+    def describe(cls, options: Options, shape: Shape) -> str:
         return f"{options.get('feature_map', 'iqp')}-x{options.get('reps', 1)}-C{options.get('C', 1):g}"
 
     @staticmethod
@@ -286,8 +286,8 @@ class LogisticSpace(Space):
 
         return LogisticClassifier
 
-    @staticmethod
-    def describe(options: Options, shape: Shape) -> str:
+    @classmethod
+    def describe(cls, options: Options, shape: Shape) -> str:
         return f"C{options.get('C', 1):g}"
 
 
@@ -326,8 +326,8 @@ class TreesSpace(Space):
 
         return BoostedTrees
 
-    @staticmethod
-    def describe(options: Options, shape: Shape) -> str:
+    @classmethod
+    def describe(cls, options: Options, shape: Shape) -> str:
         return f"{options.get('max_iter', 200)}x{options.get('max_leaf_nodes', 31)}"
 
 

@@ -12,6 +12,7 @@ FINALISTS = "finalists.parquet"
 DETAILS = "finalists.json"
 PREDICTIONS = "predictions.parquet"
 CLOSED_LOOP = "closed_loop.parquet"
+COVERAGE = "coverage.npz"
 REPORT = "report.html"
 LOG = "ray.log"
 

@@ -71,7 +71,7 @@ def advise(
         confidence[advised] = np.mean([policy(x[advised] + error) == actions for error in errors], axis=0)
     reasons = [
         "" if fine else _why_not(names[worst], row[worst], mean[worst], spread[worst])
-        for fine, worst, row in zip(advised, distances.argmax(axis=1), x, strict=True)
+        for fine, worst, row in zip(advised, distances.argmax(axis=1).tolist(), x, strict=True)
     ]
     found = {"advice": advice, "confidence": confidence, "periods": measured.periods, "reason": reasons}
     notice = "The advice is from a model trained in simulation, not calibrated to this network. Down adds downtilt."
@@ -85,11 +85,15 @@ def predict(run: Run, source: Table, model: str | None = None, table: TableOptio
     if frame.empty:
         raise InputError(f"{source if not isinstance(source, pd.DataFrame) else 'the table'} has no rows to predict")
     chances = pipeline.predict_proba(frame)
-    notes = (*frame.attrs.get("notes", ()), *pipeline["encode"].describe_gaps(frame), f"Predicted by {model}.")
+    notes = (
+        *frame.attrs.get("notes", ()),
+        *pipeline.named_steps["encode"].describe_gaps(frame),
+        f"Predicted by {model}.",
+    )
     added = pd.DataFrame(
         {"prediction": pipeline.classes_[chances.argmax(axis=1)], "probability": chances.max(axis=1)}, frame.index
     )
-    return Answers(frame.join(added, lsuffix="_given"), notes)
+    return Answers(frame.rename(columns={name: f"{name}_given" for name in added}).join(added), notes)
 
 
 def _best_kept(run: Run) -> str:

@@ -94,7 +94,8 @@ class Run:
         records = self.records
         outcomes = pd.DataFrame([vars(record) for record in records], columns=_TRIAL_COLUMNS)
         options = pd.DataFrame([record.options for record in records])
-        return outcomes.astype({"parameters": "Int64", "validation_accuracy": float}).join(options, rsuffix="_option")
+        options = options.drop(columns=_TRIAL_COLUMNS, errors="ignore")  # Such as a named design's `device`.
+        return outcomes.astype({"parameters": "Int64", "validation_accuracy": float}).join(options)
 
     def pareto(self, family: str | None = None) -> pd.DataFrame:
         """Each family's complete trials that none of its others beats in both validation accuracy and size."""

@@ -28,9 +28,9 @@ class NamedDesign(Section):
 
 
 class _Sweep(Section):
-    trials: int | None = Field(None, ge=0, le=100_000)
+    trials: int | None = Field(default=None, ge=0, le=100_000)
     """Designs to draw, yardsticks and controls aside. Raise it to extend a finished run."""
-    minutes: float | None = Field(None, gt=0, le=1e6)
+    minutes: float | None = Field(default=None, gt=0, le=1e6)
     """Stop drawing after this long. With both budgets the first one reached counts; with neither, 5 minutes."""
     families: tuple[str, ...] = tuple(name for name, space in FAMILIES.items() if not space.yardstick)
     """The families that share the budget equally. The yardsticks always run."""
@@ -40,19 +40,19 @@ class _Sweep(Section):
     """Stop trials that trail others of their family and size (ASHA)."""
     engine: Literal["fused", "aer"] = "fused"
     """What simulates the QNNs."""
-    shots: int | None = Field(None, ge=1, le=10**7)
+    shots: int | None = Field(default=None, ge=1, le=10**7)
     """On Aer, shots for each circuit. Unset: exact."""
-    noise: float | None = Field(None, gt=0, lt=1)
+    noise: float | None = Field(default=None, gt=0, lt=1)
     """On Aer, the error rate of two-qubit gates and read-out; one-qubit gates get a tenth."""
-    trial_seconds: float = Field(8, gt=0, le=1e6)
+    trial_seconds: float = Field(default=8, gt=0, le=1e6)
     """Never draw a design estimated to take longer than this, on one CPU core with the fused engine."""
-    trial_gb: float = Field(2, gt=0, le=4096)
+    trial_gb: float = Field(default=2, gt=0, le=4096)
     """Never draw a design estimated to need more memory."""
     max_parameters: Count | None = None
     """Never draw a QNN or MLP with more parameters."""
-    max_rows: int = Field(200_000, ge=100, le=10**9)
+    max_rows: int = Field(default=200_000, ge=100, le=10**9)
     """Trials see a random sample of at most this many training rows. Finalists see all."""
-    designs: tuple[NamedDesign, ...] = Field((), max_length=500)
+    designs: tuple[NamedDesign, ...] = Field(default=(), max_length=500)
     """Designs to train in any case, such as {label: 4L-HEA, family: qnn, features: 13, ansatz: 5, layers: 4}."""
 
 
@@ -81,13 +81,13 @@ class SearchSettings(Spaces, _Sweep):
 class FinalistSettings(Section):
     """What is done with the winners of the sweep."""
 
-    seeds: int = Field(3, ge=1, le=100)
+    seeds: int = Field(default=3, ge=1, le=100)
     """Each finalist is refitted from this many seeds, and its test accuracy is their mean."""
-    size_caps: tuple[Count, ...] = Field((145,), max_length=20)
+    size_caps: tuple[Count, ...] = Field(default=(145,), max_length=20)
     """For each of these parameter counts, the best QNN within it is a finalist."""
-    aer_rows: int = Field(16, ge=1, le=100_000)
+    aer_rows: int = Field(default=16, ge=1, le=100_000)
     """Test rows on which each QNN's outputs are checked against Aer."""
-    networks: int = Field(20, ge=0, le=10_000)
+    networks: int = Field(default=20, ge=0, le=10_000)
     """Unseen networks (or episodes) on which each finalist takes the agent's place. 0 skips this."""
-    noise_seconds: float = Field(0, ge=0, le=1e6)
+    noise_seconds: float = Field(default=0, ge=0, le=1e6)
     """Time for each QNN's accuracy against shots and noise on Aer. 0 skips this."""

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ...core import InputError
+from ...core.devices import choose_device
 from ..design import Design
 from .chunks import in_chunks
 from .cpu import CpuProgram
@@ -38,9 +39,7 @@ class FusedForward:
         backend: str | None = None,
         max_bytes: int = MAX_BYTES,
     ) -> None:
-        if device == "cuda" and not torch.cuda.is_available():
-            raise InputError("device='cuda': torch sees no GPU here; install a CUDA build of torch, or use 'auto'")
-        self.device = device if device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
+        self.device = choose_device(device)
         backends = {"numba": NUMBA, "torch": TORCH} if self.device == "cpu" else {"torch": TORCH}
         if backend is not None and backend not in backends:
             raise InputError(f"backend={backend!r}: on {self.device} use one of {', '.join(backends)}")

@@ -14,7 +14,6 @@ from ...storage import Store
 from .. import layout
 from ..candidate import Candidate, digest
 from ..data import Dataset
-from ..evidence import COVERAGE
 from ..families import Shape
 from ..records import TrialRecord
 from .refit import Finals, refit
@@ -86,7 +85,7 @@ def write_tables(
     store.write_frame(layout.PREDICTIONS, pd.DataFrame(test | predictions))
     store.write_frame(layout.CLOSED_LOOP, pd.DataFrame(loops))
     if maps:
-        store.write(COVERAGE, dump_state({"maps": maps}))
+        store.write(layout.COVERAGE, dump_state({"maps": maps}))
     store.write_json(layout.DETAILS, details)
     store.write_frame(layout.FINALISTS, pd.DataFrame(rows))
 

@@ -64,7 +64,7 @@ def _moves_map(plan: Plan) -> Block:
     for sign, (name, colour) in _MOVES.items():
         own = np.sign(cells["change"].to_numpy()) == sign
         traces.append(series(east[own], north[own], colour, "markers", name=name, text=labels[own], hoverinfo="text"))
-    axes = {"xaxis": axis("km east"), "yaxis": axis("km north", scaleanchor="x")}
+    axes: dict[str, Any] = {"xaxis": axis("km east"), "yaxis": axis("km north", scaleanchor="x")}
     return chart(
         "Where the tilts change", traces, "Point at a cell for its tilts.", height=480, showlegend=True, **axes
     )
