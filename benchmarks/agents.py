@@ -164,6 +164,7 @@ def bitrate(folder, options):
     links = {"link model": {}}
     if (traces := SHARED / "data" / "traces").is_dir():
         links["unseen traces"] = {"traces": str(traces)}
+        links["unseen traces, scaled by 25"] = {"traces": str(traces), "trace_scale": 25}
 
     others = ["best fixed bitrate", "rate-following rule", "rule tuned in hindsight"]
 

@@ -27,7 +27,7 @@ class TaskSettings(Section):
 
     name: str = Field(default="tilt", min_length=1)
     """tilt, bitrate, a Gymnasium id such as CartPole-v1, or an entry point: module:Class or file.py:Class."""
-    network: NetworkSettings = NetworkSettings()
+    network: NetworkSettings = NetworkSettings.model_validate({})
     """Tilt task: the networks to draw."""
     kpis: Names | None = Field(default=None, min_length=1)
     """The KPIs (or other observed features) that you have. The agent sees these alone. Unset: all."""

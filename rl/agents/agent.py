@@ -95,8 +95,10 @@ class Agent:
     def from_state(cls, state: State) -> Self:
         if state.get("format") != FORMAT:
             raise InputError(f"the agent is saved in format {state.get('format')}, not {FORMAT}: upgrade qtilt")
-        names = {key: tuple(state[key]) for key in ("feature_names", "action_names")}
-        return cls(**({key: value for key, value in state.items() if key != "format"} | names))
+        fields = {key: value for key, value in state.items() if key != "format"}
+        return cls(
+            feature_names=tuple(fields.pop("feature_names")), action_names=tuple(fields.pop("action_names")), **fields
+        )
 
     def save(self, store: Store) -> None:
         store.write(AGENT_KEY, dump_state(self.to_state()))
