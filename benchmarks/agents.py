@@ -4,6 +4,7 @@ python benchmarks/agents.py [speed] [collect] [tilt] [bitrate] [--transitions N]
 """
 
 import argparse
+import shutil
 import tempfile
 import time
 from pathlib import Path
@@ -163,8 +164,13 @@ def tilt(folder, options):
 def bitrate(folder, options):
     links = {"link model": {}}
     if (traces := SHARED / "data" / "traces").is_dir():
-        links["unseen traces"] = {"traces": str(traces)}
-        links["unseen traces, scaled by 25"] = {"traces": str(traces), "trace_scale": 25}
+        # Tasks test on the fourth and sixth trace by name, so renaming them lets each trace be unseen once.
+        files = sorted(traces.iterdir())
+        for fold, order in enumerate([(0, 1, 2, 3, 4, 5), (1, 3, 4, 0, 5, 2), (0, 2, 3, 1, 5, 4)]):
+            (renamed := folder / f"traces-{fold}").mkdir()
+            for place, index in enumerate(order):
+                shutil.copy(files[index], renamed / f"{place}.txt")
+            links[f"{files[order[3]].stem} and {files[order[5]].stem}"] = {"traces": str(renamed)}
 
     others = ["best fixed bitrate", "rate-following rule", "rule tuned in hindsight"]
 

@@ -38,8 +38,12 @@ def collect(
     store: Store,
     seed: int = 0,
     report: Reporter = silent,
+    cpus: int | None = None,
 ) -> None:
-    """Collect on the connected Ray cluster whichever shards `store` lacks. Another agent or setting starts afresh."""
+    """Collect on the connected Ray cluster whichever shards `store` lacks, with at most `cpus` collectors.
+
+    Another agent or setting starts afresh.
+    """
     networks = max(collect_settings.networks, math.ceil(collect_settings.rows / _MAX_ROWS_PER_NETWORK))
     rows_each = math.ceil(collect_settings.rows / networks)
     per_shard = max(1, min(_SHARD_ROWS // rows_each, networks // _MIN_SHARDS))
@@ -55,7 +59,8 @@ def collect(
             raise InputError(f"the agent has other features or actions than task {task_settings.name}: use its own")
         store.write_json(_MANIFEST_KEY, manifest)
         report(Progress("collect", "starting", len(shards), len(plan)))
-        for key, data, rows in _in_parallel(missing, task, agent, rows_each, collect_settings.exploration, seed):
+        made = _in_parallel(missing, cpus, task, agent, rows_each, collect_settings.exploration, seed)
+        for key, (data, rows) in made:
             store.write(key, data)
             shards[key] = {"rows": rows, "bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}
             store.write_json(_MANIFEST_KEY, manifest)
@@ -108,32 +113,18 @@ def _open_manifest(store: Store, fingerprint: str, planned_shards: int, report: 
     return fresh
 
 
-def _in_parallel(plan: dict[str, range], *arguments: Any) -> Iterator[tuple[str, bytes, int]]:
-    """Each shard's key, bytes and rows as it is ready. Few are in flight, so memory does not grow with their number."""
+def _in_parallel(plan: dict[str, range], cpus: int | None, *arguments: Any) -> Iterator[tuple[str, tuple[bytes, int]]]:
+    """Each shard's bytes and rows as it is ready. Few are in flight, so memory does not grow with their number."""
     import ray
-    from ray.exceptions import RayError, RayTaskError
+
+    from ..cluster.tasks import as_completed
 
     if not ray.is_initialized():
         raise QtiltError("collecting needs Ray: call it inside `with qtilt.cluster.connect():`")
     collector = ray.remote(num_cpus=1, max_retries=_RETRIES)(_collect_shard)
     shared = [ray.put(argument) for argument in arguments]
-    waiting, running = list(reversed(plan)), {}
-    try:
-        while waiting or running:
-            while waiting and len(running) < 2 * max(1, ray.cluster_resources().get("CPU", 1)):
-                key = waiting.pop()
-                running[collector.remote(plan[key], *shared)] = key
-            (ready,), _ = ray.wait(list(running))
-            key = running.pop(ready)
-            try:
-                data, rows = ray.get(ready)
-            except RayError as error:
-                reason = repr(error.cause) if isinstance(error, RayTaskError) else type(error).__name__
-                raise QtiltError(f"collecting {key} failed with {reason}; finished shards are kept") from error
-            yield key, data, rows
-    finally:
-        for reference in running:
-            ray.cancel(reference)
+    limit = cpus or max(1, int(ray.cluster_resources().get("CPU", 0)))
+    return as_completed(plan, lambda key: collector.remote(plan[key], *shared), limit, lambda key: f"collecting {key}")
 
 
 def _collect_shard(

@@ -3,12 +3,10 @@
 import math
 import time
 from contextlib import ExitStack
-from pathlib import Path
 
 import ray
 import torch
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
-from tensorboardX import SummaryWriter
 
 from ...core import Progress, QtiltError, Reporter
 from ...storage import Store
@@ -32,18 +30,17 @@ def learn(
     store: Store,
     seed: int,
     report: Reporter,
-    log_dir: str | Path | None,
+    cpus: int | None,
 ) -> None:
     """Advance `checkpoint` to the end of the budget, saving it on the way."""
     job = Job(task, settings, seed)
-    runners = _runners(settings, report)
+    runners = _runners(settings, cpus, report)
     label = f"{settings.algorithm.upper()} on {runners} runner{'s' * (runners > 1)}"
     report(Progress("train", f"starting {label}", checkpoint.budget_spent(settings), 1))
     with ExitStack() as stack:
         # Matrices this small run slower on several threads, and the runners need the other cores.
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)
-        board = stack.enter_context(SummaryWriter(str(log_dir), flush_secs=5)) if log_dir else None
         algorithm = {"dqn": DQN, "a3c": A3C}[settings.algorithm](_config(job, checkpoint.agent, runners))
         stack.callback(algorithm.stop)
         algorithm.begin(job, checkpoint)
@@ -52,9 +49,6 @@ def learn(
             metrics = {name: float(value) for name, value in algorithm.train()["curve"].items() if math.isfinite(value)}
             checkpoint.add_to_curve(metrics)
             checkpoint.optimiser = algorithm.learner.optimiser_state()
-            if board:
-                for name, value in metrics.items():
-                    board.add_scalar(f"agent/{name}", value, checkpoint.transitions)
             reward = f", reward {metrics['reward']:.3g}" if "reward" in metrics else ""
             report(Progress("train", f"{label}: {checkpoint.transitions:,} transitions{reward}", algorithm.spent, 1))
             if time.monotonic() - saved_at >= _CHECKPOINT_SECONDS:
@@ -62,14 +56,14 @@ def learn(
                 saved_at = time.monotonic()
 
 
-def _runners(settings: AgentSettings, report: Reporter) -> int:
+def _runners(settings: AgentSettings, cpus: int | None, report: Reporter) -> int:
     if not ray.is_initialized():
         raise QtiltError("training needs Ray: call it inside `with qtilt.cluster.connect():`")
     if settings.online:
         return 1
-    cpus = max(1, int(ray.cluster_resources().get("CPU", 0)))
+    cpus = cpus or max(1, int(ray.cluster_resources().get("CPU", 0)))
     if settings.runners and settings.runners > cpus:
-        report(Progress("train", f"agent.runners is {settings.runners}, but the cluster's CPUs hold {cpus}"))
+        report(Progress("train", f"agent.runners is {settings.runners}, but the run's CPUs hold {cpus}"))
     return min(settings.runners or _DEFAULT_MAX_RUNNERS, cpus)
 
 

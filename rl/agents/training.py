@@ -1,10 +1,9 @@
 """The training stage: start, resume or skip it. RLlib is imported only when there is training to do."""
 
-from pathlib import Path
-
 import numpy as np
 
 from ...core import InputError, Progress, Reporter, State, silent
+from ...core.settings import differences
 from ...storage import Store, open_store
 from ..settings import AgentSettings, TaskSettings
 from ..tasks import Task, make_task
@@ -22,11 +21,11 @@ def train_agent(
     store: Store,
     seed: int = 0,
     report: Reporter = silent,
-    log_dir: str | Path | None = None,
+    cpus: int | None = None,
 ) -> Agent:
     """Train on the connected Ray cluster until the budget is spent, going on from the checkpoint in `store`.
 
-    Learning curves are also written for TensorBoard under `log_dir`, if one is given.
+    Its runners take at most `cpus` of the cluster's CPUs.
     """
     recipe = _recipe(task_settings, agent_settings, seed)
     checkpoint = Checkpoint.load(store)
@@ -46,7 +45,7 @@ def train_agent(
 
         # From here on the checkpoint is the agent, and a finished one of a smaller budget would pass for it.
         store.delete(AGENT_KEY)
-        learn(task, agent_settings, checkpoint, store, seed, report, log_dir)
+        learn(task, agent_settings, checkpoint, store, seed, report, cpus)
     checkpoint.save(store)
     checkpoint.agent.save(store)
     return checkpoint.agent
@@ -108,13 +107,9 @@ def _recipe(task_settings: TaskSettings, agent_settings: AgentSettings, seed: in
     return {"seed": seed, "task": task_settings.model_dump(mode="json"), "agent": agent}
 
 
-def _check_same_recipe(saved: State, given: State, store: Store, prefix: str = "") -> None:
-    for key, value in (dict.fromkeys(saved) | given).items():
-        before = saved.get(key)
-        if isinstance(value, dict) and isinstance(before, dict):
-            _check_same_recipe(before, value, store, f"{prefix}{key}.")
-        elif value != before:
-            raise InputError(
-                f"{prefix}{key} is {value!r}, but the agent in {store.url} was trained with {before!r}: "
-                "restore it, or start a new run (agent.start_from carries the agent over)"
-            )
+def _check_same_recipe(saved: State, given: State, store: Store) -> None:
+    for key, before, value in differences(saved, given):
+        raise InputError(
+            f"{key} is {value!r}, but the agent in {store.url} was trained with {before!r}: "
+            "restore it, or start a new run (agent.start_from carries the agent over)"
+        )

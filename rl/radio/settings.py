@@ -16,15 +16,15 @@ class NetworkSettings(Section):
 
     layout: Literal["irregular", "hexagonal"] = "irregular"
     """Random towns, or the regular grid with wrap-around. A site list takes the place of either."""
-    sites: int = Field(19, ge=1, le=MAX_CELLS // 3)
+    sites: int = Field(default=19, ge=1, le=MAX_CELLS // 3)
     """Three-sector sites in each network."""
-    users: int | None = Field(None, ge=1, le=MAX_USERS)
+    users: int | None = Field(default=None, ge=1, le=MAX_USERS)
     """Simulated users in each network; 35 for each cell when unset."""
     scenario: ScenarioName = "uma"
     """The TR 38.901 channel: urban macro (uma), urban micro (umi) or rural macro (rma)."""
-    spacing_m: float | None = Field(None, ge=100, le=20_000)
+    spacing_m: float | None = Field(default=None, ge=100, le=20_000)
     """Distance between sites. When unset, each town draws its own and the grid takes 3GPP's."""
-    frequency_mhz: float | None = Field(None, ge=400, le=100_000)
+    frequency_mhz: float | None = Field(default=None, ge=400, le=100_000)
     """The carrier. When unset, each town draws its own, and the grid or a site list without one takes 2100."""
     site_list: str | None = None
     """A table of real cells (a path or s3:// URL). Each draw then has fresh shadowing and traffic."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...core import InputError
-from ...storage import open_store, read_table
+from ...storage import numeric_column, open_store, read_table
 from .base import Split
 
 _SUFFIXES = ("", "txt", "csv", "tsv", "log", "dat", "parquet")
@@ -25,11 +25,11 @@ def _is_trace(name: str) -> bool:
 
 
 def _read_trace(path: str) -> np.ndarray:
-    table = read_table(path).select_dtypes("number")
+    table = read_table(path)
     if table.shape[1] != 2:
-        raise InputError(f"{path} has {table.shape[1]} columns of numbers: give two, seconds and Mbit/s")
-    seconds, rates = table.to_numpy(float).T
-    bad = ~np.isfinite(seconds + rates) | (rates < 0) | (np.diff(seconds, prepend=-np.inf) < 0)
+        raise InputError(f"{path} has {table.shape[1]} columns: give two, seconds and Mbit/s")
+    seconds, rates = (numeric_column(table, column) for column in table.columns)
+    bad = (rates < 0) | (np.diff(seconds, prepend=-np.inf) < 0)
     if bad.any():
         row = int(bad.argmax())
         raise InputError(

@@ -1,6 +1,4 @@
-# A better agent and a five-minute search.
-agent:
-  transitions: 2000000
+# The whole pipeline with a five-minute search.
 collect:
   rows: 120000
   networks: 100

@@ -1,6 +1,4 @@
 # A sweep on Qiskit Aer, on a cluster's GPU workers. They need qiskit-aer-gpu.
-agent:
-  transitions: 2000000
 collect:
   rows: 120000
   networks: 100

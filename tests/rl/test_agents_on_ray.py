@@ -70,7 +70,7 @@ def stop_after(share):
 @pytest.fixture(scope="module")
 def tilt_run(ray_session, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
-    agent = train_agent(TILT, DQN, open_store(folder / "agent"), log_dir=folder / "board")
+    agent = train_agent(TILT, DQN, open_store(folder / "agent"))
     collect(TILT, FEW, agent, open_store(folder / "trajectories"))
     return folder, agent
 
@@ -99,17 +99,13 @@ def test_dqn_beats_the_best_single_tilt_and_the_rule_on_unseen_networks(tilt_run
     assert gap["agent"] > max(gap["best single tilt"], gap["rule"])
 
 
-def test_curves_are_stored_and_written_for_tensorboard(tilt_run):
+def test_curves_are_stored(tilt_run):
     folder, _ = tilt_run
     curve = read_learning_curve(open_store(folder / "agent")).dropna()
     assert curve.transitions.iloc[-1] >= DQN.transitions
     assert curve.learning_rate.is_monotonic_decreasing and curve.entropy.iloc[0] > curve.entropy.iloc[-1]
     replayed = np.ptp(curve.updates) * DQN.batch_size / np.ptp(curve.transitions)
     assert replayed == pytest.approx(DQN.replay_ratio, rel=0.05)
-    (events,) = (folder / "board").iterdir()
-    assert all(
-        f"agent/{name}".encode() in events.read_bytes() for name in ("learning_rate", "loss", "entropy", "reward")
-    )
 
 
 def test_finished_stages_are_skipped_without_ray(tilt_run):
