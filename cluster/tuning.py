@@ -98,6 +98,7 @@ def run_tune(
             trial_dirname_creator=lambda trial: trial.trial_id,
             storage_path=scratch,
             verbose=0,
+            progress_reporter=tune.CLIReporter(),  # The one for notebooks shows a blank table however silent.
         )
 
 

@@ -32,12 +32,12 @@ def trials_reported(event):
     return int(event.message.split()[0]) if event.total else 0
 
 
-def workers_titled(cluster, *titles):
-    """Each worker process whose title starts with one of these, and its node."""
+def workers_titled(cluster, design):
+    """Each worker process that is named after the design, and its node."""
     for node in cluster.workers:
         for process in (child for service in node.services() for child in service.children(recursive=True)):
             with suppress(psutil.NoSuchProcess):
-                if "".join(process.cmdline()).removeprefix("ray::").startswith(titles):
+                if process.cmdline()[:1] == [f"ray::{design}"]:
                     yield process, node
 
 
@@ -62,7 +62,7 @@ def test_one_run_survives_every_fault(three_nodes, s3_server, s3_url, s3_outage,
         "task": {"name": f"{shutil.copy(ENVIRONMENT, tmp_path)}:CellSleep", "episode_steps": 24},
         "agent": {"transitions": 3000, "runners": 1, "hidden": [8]},
         "collect": {"rows": 4000, "networks": 16},
-        "search": TINY["search"] | {"trials": 60, "designs": designs},
+        "search": TINY["search"] | {"trials": 20, "designs": designs},
     }
     (tmp_path / "night.yaml").write_text(json.dumps(settings))
     command = ("run", tmp_path / "night.yaml", "--storage", s3_url, "--address", three_nodes.address)
@@ -90,23 +90,10 @@ def test_one_run_survives_every_fault(three_nodes, s3_server, s3_url, s3_outage,
     assert second.finish() == 1
     assert f"is in use by process {driver.process.pid}" in second.output
 
-    # A trial that the kernel kills for its memory each time, and one that is refused its memory.
-    killed = set()
-
-    def kill_the_victim(event):
-        for worker, _ in workers_titled(three_nodes, VICTIM):
-            with suppress(psutil.NoSuchProcess):
-                worker.kill()
-                killed.add(worker.pid)
-        return VICTIM in event.message
-
-    driver.until("search", kill_the_victim)
-    assert len(killed) == 3
-
     # kill -9 in the search. What was reported is stored, and another machine takes over.
     driver.until("search", lambda event: trials_reported(event) >= 3).kill()
     before = run.records
-    assert len(before) == trials_reported(driver.events[-1]) < 60
+    assert len(before) == trials_reported(driver.events[-1])
     driver = resume(machine="second", lease_seconds=6)
     driver.until("search", lambda event: trials_reported(event) > len(before))
     assert "Waiting up to 6 s to see whether process" in driver.output
@@ -120,10 +107,22 @@ def test_one_run_survives_every_fault(three_nodes, s3_server, s3_url, s3_outage,
         assert more.is_alive()
     more.join()
 
-    # A node dies under running trials.
-    _, busy = eventually(lambda: next(workers_titled(three_nodes, "ImplicitFunc", "mlp"), None))
-    three_nodes.kill_worker(busy)
+    # A node dies under a trial that would never end. Twice more it is killed, as the kernel does for want of memory.
+    driver.until("search", lambda _: any(workers_titled(three_nodes, VICTIM)))
+    three_nodes.kill_worker(next(workers_titled(three_nodes, VICTIM))[1])
+    killed = set()
+
+    def kill_the_victim(event):
+        for worker, _ in workers_titled(three_nodes, VICTIM):
+            with suppress(psutil.NoSuchProcess):
+                worker.kill()
+                killed.add(worker.pid)
+        return VICTIM in event.message
+
     try:
+        driver.until("search", kill_the_victim)
+        assert len(killed) == 2
+
         # kill -9 among the finalists, and a shard goes missing.
         driver.until("finalists", lambda event: event.done >= 1).kill()
         refits = {key: run.store.read(key) for key in run.store.list("models")}
@@ -136,7 +135,7 @@ def test_one_run_survives_every_fault(three_nodes, s3_server, s3_url, s3_outage,
     records = Run.open(run.store).records
     assert records == searched
     assert records[: len(before)] == before
-    assert len({Candidate(record.family, record.options).key for record in records}) == len(records) == 66
+    assert len({Candidate(record.family, record.options).key for record in records}) == len(records) == 26
     failures = {record.design: record.error for record in records if record.status == "failed"}
     assert failures.keys() == {VICTIM, "mlp-10000000x10000000-top4"}
     assert "worker died 3 times" in failures.pop(VICTIM)

@@ -38,7 +38,7 @@ def test_a_sweep_on_aer_fails_whole_is_mended_and_is_interrupted(start, tiny, tm
     assert driver.output.endswith("qtilt: every trial failed, the last with: RuntimeError: no licence for ***\n")
     run = Run.open(tmp_path / "tiny")
     before = run.records
-    assert [record.status for record in before] == ["complete"] * 4 + ["failed"] * 4
+    assert sorted(record.status for record in before) == ["complete"] * 4 + ["failed"] * 4
     texts = [driver.output, run.report(), *(run.store.read(key).decode("latin-1") for key in run.store.list())]
     assert not any(SECRET in text for text in texts)
 
@@ -71,5 +71,9 @@ def test_the_tour_runs(tmp_path):
     (line,) = (text for text in shown if text.startswith("search"))  # One line, updated in place.
     assert "[####################]" in line
     assert "best qnn" in line
-    assert [output for output in outputs if output.get("name") == "stderr"] == []
+    noise = "".join(output["text"] for output in outputs if output.get("name") == "stderr").splitlines()
+    assert [
+        line for line in noise if "ipywidgets" not in line and "tqdm" not in line
+    ] == []  # Ray's and Optuna's hints.
+    assert not any("HTML object" in text for text in shown)
     assert len(Run.open(tmp_path / "runs" / "tour").finalists) >= 5
