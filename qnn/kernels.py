@@ -42,7 +42,7 @@ class FeatureMap:
         require_choice("feature_map", self.name, ("iqp", "zz"))
         require_count("reps", self.reps)
 
-    def kernel(self, x: ArrayLike, z: ArrayLike | None = None, device: str = "cpu") -> Floats:
+    def kernel(self, x: ArrayLike, z: ArrayLike | None = None, device: str | Simulator = "cpu") -> Floats:
         """|<x|z>|^2 between all rows of angles in `x` and in `z`, which defaults to `x`."""
         cached = self.states(x if z is None else z, device)
         x, step = np.asarray(x, float), max(1, _BLOCK_AMPLITUDES // cached.shape[1])
@@ -53,13 +53,15 @@ class FeatureMap:
             kernel[rows] = overlaps.real.square().addcmul_(overlaps.imag, overlaps.imag).cpu().numpy()
         return kernel
 
-    def states(self, x: ArrayLike, device: str = "cpu") -> torch.Tensor:
-        """(rows, amplitudes), in Qiskit's order."""
+    def states(self, x: ArrayLike, device: str | Simulator = "cpu") -> torch.Tensor:
+        """(rows, amplitudes), in Qiskit's order, computed on a torch device or by an Aer simulator."""
         x = np.asarray(x, float)
         rows, qubits = x.shape
         if qubits > MAX_QUBITS or rows << qubits > MAX_AMPLITUDES:
             size = f"{rows * 16 * 2.0**qubits / 2**30:.3g} GiB"
             raise InputError(f"{rows} states of {qubits} qubits ({size}) are too large: use fewer features or rows")
+        if not isinstance(device, str):
+            return self._aer_states(x, device)
         signs = 1.0 - 2 * (np.arange(2**qubits) >> np.arange(qubits)[:, None] & 1)
         terms = _terms(qubits)
         parities = np.stack([signs[list(term)].prod(axis=0) for term in terms])
@@ -99,6 +101,17 @@ class FeatureMap:
             results = simulator.run([circuit], dict(zip([*left, *right], angles, strict=True)))
             kernel[i, j] = [result["counts"].get("0x0", 0) / simulator.shots for result in results]
         return np.maximum(kernel, kernel.T) if z is None else kernel
+
+    def _aer_states(self, x: Floats, simulator: Simulator) -> torch.Tensor:
+        from qiskit.circuit import ParameterVector
+        from qiskit_aer.library import SaveStatevector
+
+        qubits, terms = x.shape[1], _terms(x.shape[1])
+        angles = ParameterVector("angle", len(terms))
+        circuit = self._circuit(qubits, angles)
+        circuit.append(SaveStatevector(qubits), range(qubits))
+        binds = {angle: self._angle(x.T, term).tolist() for angle, term in zip(angles, terms, strict=True)}
+        return torch.as_tensor(np.array([result["statevector"].data for result in simulator.run([circuit], binds)]))
 
     def _angle(self, x: Any, term: tuple[int, ...]) -> Any:
         if len(term) == 1:

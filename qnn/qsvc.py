@@ -15,6 +15,7 @@ from ..core.estimator import (
     Rows,
     SavableClassifier,
     interleave_classes,
+    require_choice,
     require_count,
     require_positive,
     standardiser,
@@ -33,6 +34,7 @@ class QSVC(SavableClassifier):
             the features are the angles.
         max_rows: Past this it trains on a stratified sample.
         max_qubits: A table with more features is reduced to this many principal components.
+        engine: What computes the states of an exact kernel: "fused" or "aer".
         shots, noise: If either is set, the kernel is sampled from the overlap circuit on Aer.
         device: "auto", "cpu" or "cuda".
 
@@ -55,6 +57,7 @@ class QSVC(SavableClassifier):
         scale: float | None = 1.0,
         max_rows: int = 2000,
         max_qubits: int = 13,
+        engine: str = "fused",
         shots: int | None = None,
         noise: Any = None,
         device: str = "auto",
@@ -66,6 +69,7 @@ class QSVC(SavableClassifier):
         self.scale = scale
         self.max_rows = max_rows
         self.max_qubits = max_qubits
+        self.engine = engine
         self.shots = shots
         self.noise = noise
         self.device = device
@@ -77,6 +81,7 @@ class QSVC(SavableClassifier):
 
     def _fit(self, training: Rows, validation: Rows | None, callback: TrainingCallback | None) -> None:
         require_positive("C", self.C)
+        require_choice("engine", self.engine, ("fused", "aer"))
         require_count("max_rows", self.max_rows, len(self.classes_))
         require_count("max_qubits", self.max_qubits)
         rng = self._generator()
@@ -114,12 +119,15 @@ class QSVC(SavableClassifier):
     def _kernel(self, x: Floats, z: Floats | None) -> tuple[Floats, str]:
         """The kernel, and the device that computed it."""
         feature_map = FeatureMap(self.feature_map, self.reps)
-        if self.shots is None and self.noise is None:
+        exact = self.shots is None and self.noise is None
+        if exact and self.engine == "fused":
             device = choose_device(self.device)
             return feature_map.kernel(x, z, device), device
         from .aer_simulator import Simulator
 
         simulator = Simulator(x.shape[1], self.device, self.shots, self.noise, self.seed_)
+        if exact:
+            return feature_map.kernel(x, z, simulator), simulator.device
         kernel = feature_map.sampled_kernel(x, z, simulator)
         if z is None:
             # Sampling leaves negative eigenvalues, on which the SVM's problem is not convex.

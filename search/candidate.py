@@ -58,8 +58,8 @@ class Candidate:
         projection = features * table.features if self.options["selection"] == "pca" else 0
         return count(features, table.classes) + projection if count else None
 
-    def effort(self, table: Shape) -> Effort:
-        return self.space.effort(self.model(), self._shape(table))
+    def effort(self, table: Shape, **context: Any) -> Effort:
+        return self.space.effort(self.model(**context), self._shape(table))
 
     def resources(self, table: Shape, cluster: Cluster) -> dict[str, float]:
         return cluster.trial_resources(self.space.uses_gpu, self.effort(table).bytes)

@@ -17,11 +17,22 @@ MAX_BYTES, MAX_DEPTH, MAX_VALUES = 256 * 1024, 16, 50_000
 
 Settings = dict[str, Any]
 
+
+class _Decimal(float):
+    """A number that remembers its spelling, so that a setting which takes text gets 1.10 and not 1.1."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __str__(self) -> str:
+        return self._text
+
+
 _PLAIN_SCALARS = {
     r"|~|null|Null|NULL": lambda _: None,
     r"true|True|TRUE|false|False|FALSE": lambda text: text.lower() == "true",
     r"[-+]?(0|[1-9]\d{0,17})": int,
-    r"[-+]?((0|[1-9]\d*)?\.\d+([eE][-+]?\d+)?|[1-9]\d*[eE][-+]?\d+)": float,
+    r"[-+]?((0|[1-9]\d*)?\.\d+([eE][-+]?\d+)?|[1-9]\d*[eE][-+]?\d+)": _Decimal,
 }
 """All else is text. PyYAML's own rules would turn the class `no` into False and the name 010 into 8."""
 _DEFAULT_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "seq", "map")}

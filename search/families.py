@@ -20,13 +20,14 @@ Options = Mapping[str, Any]
 """One value for each of a space's dimensions."""
 
 T = TypeVar("T")
-Choices = Annotated[
+Several = Annotated[
     tuple[T, ...],
-    Field(min_length=1, max_length=1000),
+    Field(max_length=1000),
     BeforeValidator(lambda value: value if isinstance(value, list | tuple | range) else [value]),
     AfterValidator(lambda values: tuple(dict.fromkeys(values))),
 ]
-"""A list of values to choose from, or a single value."""
+"""A list of distinct values, or a single value."""
+Choices = Annotated[Several[T], Field(min_length=1)]
 Count = Annotated[int, Field(ge=1, le=10**7)]
 Positive = Annotated[float, Field(gt=0, le=1e9)]
 Features = Choices[Count | Literal["all"]]
@@ -35,7 +36,8 @@ PREPARATION = ("features", "selection", "sample", "normalize")
 """Options that shape a model's input. All others are the model's own."""
 
 _FLOPS = 4e10
-_STEP_SECONDS = 4e-4
+_STEP_SECONDS = 2.5e-4
+_OVERLAP_SECONDS = 3e-4
 
 
 class Shape(NamedTuple):
@@ -109,6 +111,7 @@ class QNNSpace(Space):
         "optimizer": "adam",
         "learning_rate": 0.05,
         "restarts": 1,
+        "steps": 1500,
     }
     first_guesses = (
         {**_SCALED, "features": "all", "ansatz": 4, "layers": 2, "reupload": False},
@@ -145,7 +148,7 @@ class QNNSpace(Space):
     """Of adam."""
     restarts: Choices[Count] = (1, 3)
     """Random starts that compete for the steps."""
-    steps: Choices[Count] = (1500,)
+    steps: Choices[Count] = (400, 1500)
     """Optimiser steps in one fit."""
 
     @staticmethod
@@ -211,7 +214,8 @@ class QSVMSpace(Space):
     @staticmethod
     def effort(model: Any, shape: Shape) -> Effort:
         rows, amplitudes = min(shape.rows, model.max_rows), 2 ** min(shape.features, model.max_qubits)
-        return Effort(8 * amplitudes * rows * (rows + shape.validation_rows) / _FLOPS, 32 * rows * (amplitudes + rows))
+        per_pair = _OVERLAP_SECONDS if model.shots or model.noise else 8 * amplitudes / _FLOPS
+        return Effort(per_pair * rows * (rows + shape.validation_rows), 32 * rows * (amplitudes + rows))
 
 
 class MLPSpace(Space):
@@ -229,7 +233,7 @@ class MLPSpace(Space):
     """Units in each."""
     learning_rate: Choices[Positive] = (0.005, 0.02, 0.05)
     """Of Adam."""
-    steps: Choices[Count] = (2000,)
+    steps: Choices[Count] = (400, 2000)
     """Optimiser steps in one fit."""
 
     @staticmethod
@@ -268,6 +272,8 @@ class LadderSpace(MLPSpace):
     """Units in each."""
     learning_rate: Choices[Positive] = (0.02,)
     """Of Adam."""
+    steps: Choices[Count] = (2000,)
+    """Optimiser steps in one fit."""
 
 
 class LogisticSpace(Space):

@@ -62,8 +62,8 @@ def shape_of(folds: list[Fold]) -> Shape:
     return Shape(rows, len(fold.validation.y), width, int(fold.train.y.max()) + 1)
 
 
-def engine_options(settings: SearchSettings, family: str) -> dict[str, Any]:
-    return {"engine": settings.engine, "shots": settings.shots, "noise": settings.noise} if family == "qnn" else {}
+def engine_options(settings: SearchSettings) -> dict[str, Any]:
+    return {"engine": settings.engine, "shots": settings.shots, "noise": settings.noise}
 
 
 def fit(

@@ -101,6 +101,8 @@ class Ledger:
         description = {
             **_outline(data),
             "fingerprint": data.fingerprint,
+            "columns": data.columns,
+            "has_header": data.has_header,
             "split": data.split,
             "folds": len(data.folds or ()),
             "notes": data.notes,

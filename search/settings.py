@@ -5,9 +5,10 @@ from typing import Literal, Self
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from ..core.settings import Section
-from .families import FAMILIES, Count, Spaces
+from .families import FAMILIES, Count, Several, Spaces
 
 DEFAULT_MINUTES = 5.0
+_OF_THE_RUN = ("engine", "shots", "noise", "device", "random_state")
 
 
 class NamedDesign(Section):
@@ -18,6 +19,16 @@ class NamedDesign(Section):
     label: str = Field(min_length=1, max_length=100)
     family: str = "qnn"
     finalist: bool = True
+    normalize: bool = False
+
+    @model_validator(mode="after")
+    def _is_one_design(self) -> Self:
+        for name, value in (self.model_extra or {}).items():
+            if name in _OF_THE_RUN:
+                raise ValueError(f"{name} is set for the whole run, not for one design; remove it")
+            if isinstance(value, list | tuple) and name in FAMILIES[self.family].model_fields:
+                raise ValueError(f"{name} is a list, but a named design takes one value; add a design for each")
+        return self
 
     @field_validator("family")
     @classmethod
@@ -32,7 +43,7 @@ class _Sweep(Section):
     """Designs to draw, yardsticks and controls aside. Raise it to extend a finished run."""
     minutes: float | None = Field(default=None, gt=0, le=1e6)
     """Stop drawing after this long. With both budgets the first one reached counts; with neither, 5 minutes."""
-    families: tuple[str, ...] = tuple(name for name, space in FAMILIES.items() if not space.yardstick)
+    families: Several[str] = tuple(name for name, space in FAMILIES.items() if not space.yardstick)
     """The families that share the budget equally. The yardsticks always run."""
     sampler: Literal["tpe", "random", "grid"] = "tpe"
     """How designs are drawn."""
@@ -83,7 +94,7 @@ class FinalistSettings(Section):
 
     seeds: int = Field(default=3, ge=1, le=100)
     """Each finalist is refitted from this many seeds, and its test accuracy is their mean."""
-    size_caps: tuple[Count, ...] = Field(default=(145,), max_length=20)
+    size_caps: Several[Count] = (145,)
     """For each of these parameter counts, the best QNN within it is a finalist."""
     aer_rows: int = Field(default=16, ge=1, le=100_000)
     """Test rows on which each QNN's outputs are checked against Aer."""

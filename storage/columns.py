@@ -27,6 +27,14 @@ def row_numbers(frame: pd.DataFrame) -> np.ndarray:
     return positions + skipped + frame.attrs.get("first_row", 1)
 
 
+def renamed(frame: pd.DataFrame, names: dict[str, str]) -> pd.DataFrame:
+    """These columns alone, under their new names, with the reader's doubts about them."""
+    doubts = {names[name]: doubt for name, doubt in frame.attrs["doubts"].items() if name in names}
+    frame = frame.loc[:, list(names)].rename(columns=names)
+    frame.attrs["doubts"] = doubts
+    return frame
+
+
 def cell_place(frame: pd.DataFrame, position: int, column: str) -> str:
     """The start of a message about one cell, such as `kpis.csv, row 12, column 'load'`."""
     return f"{source_name(frame)}, row {row_numbers(frame)[position]}, column {quoted(column)}"

@@ -12,3 +12,9 @@ def shared():
     if not folder.is_dir():
         pytest.skip("no ../shared folder")
     return folder
+
+
+@pytest.fixture(scope="session")
+def stored_run():
+    """A small, finished tilt run of format 1. Read it only: every release must open it as it is."""
+    return Path(__file__).parent / "search" / "format1"

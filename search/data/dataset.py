@@ -42,6 +42,9 @@ class Dataset:
     """Changes with the features, the labels or the split, and not with the file's name or format."""
     folds: list[Fold] | None
     """For small tables, (train, validation) positions in the training rows followed by the validation rows."""
+    columns: list[str]
+    """All of the table's columns in order, by which a file without a header is matched."""
+    has_header: bool
 
     @property
     def encoder(self) -> TableEncoder:

@@ -30,7 +30,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         frame = frame.set_axis(self.feature_names_in_, axis="columns")
         statistics = []
         for name in self.feature_names_in_:
-            if is_text(frame.loc[:, name]) and frame.loc[:, name].count():
+            if is_text(frame.loc[:, name]):
                 self.categories_[name] = _categories(frame, name)
             for values in self._expand(frame, name, name):
                 gaps = np.isnan(values)
@@ -38,7 +38,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 fill = 0.0 if not len(known) else known.mean() if name in self.categories_ else np.median(known)
                 filled = np.where(gaps, fill, values)
                 statistics.append((fill, filled.mean(), filled.std() if np.ptp(filled) else 1.0))
-        self.fill_, self.mean_, self.scale_ = np.array(statistics).T.copy()
+        self.fill_, self.mean_, self.scale_ = np.array(statistics).reshape(-1, 3).T.copy()
         return self
 
     def transform(self, X: Any) -> np.ndarray:

@@ -15,6 +15,7 @@ from ...storage.columns import (
     listed,
     quoted,
     refuse_cells,
+    renamed,
     require_column,
     row_numbers,
     source_name,
@@ -99,7 +100,8 @@ def _prepare(
     folds = make_folds(rows.take(np.concatenate(positions[:2])), seed) if len(main.y) < SMALL_TABLE_ROWS else None
     split = _split_phrase(plan) + (", with test rows from a table of their own" if test else "")
     fingerprint = _fingerprint(pieces, hashes, classes)
-    return Dataset(pieces[0], pieces[1], pieces[2], label, classes, split, notes, fingerprint, folds)
+    header = list(map(str, frame.columns)), frame.attrs.get("has_header", True)
+    return Dataset(pieces[0], pieces[1], pieces[2], label, classes, split, notes, fingerprint, folds, *header)
 
 
 def _read_test_table(
@@ -120,9 +122,7 @@ def _read_test_table(
     else:
         needed += [plan.group] if plan.group and find_column(frame, plan.group) else []
         renames = {require_column(frame, name): name for name in needed}
-    doubts = {renames[name]: doubt for name, doubt in frame.attrs["doubts"].items() if name in renames}
-    frame = frame.loc[:, list(renames)].rename(columns=renames)
-    frame.attrs["doubts"] = doubts
+    frame = renamed(frame, renames)
     test = _Labelled(*labelled_rows(frame, plan.label, classes, bool(settings.classes), notes))
     if not len(test.y):
         raise InputError(f"{source_name(frame)} has no row of the classes {listed(classes)}; add some")

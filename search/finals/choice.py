@@ -5,6 +5,7 @@ from typing import Any
 
 from ...core import InputError
 from ..candidate import Candidate
+from ..experiment_errors import validated
 from ..families import FAMILIES, Shape
 from ..records import TrialRecord
 from ..settings import FinalistSettings, SearchSettings
@@ -24,10 +25,10 @@ def named_candidates(settings: SearchSettings, shape: Shape) -> dict[str, Candid
     """`search.designs` by label, checked against the table."""
     candidates = {}
     for design in settings.designs:
-        options = dict(design.model_extra or {})
+        options = dict(design.model_extra or {}) | ({"normalize": True} if design.normalize else {})
         space = FAMILIES[design.family]
         try:
-            known = space(**{name: value for name, value in options.items() if name in space.model_fields})
+            known = validated(space, {name: value for name, value in options.items() if name in space.model_fields})
             options |= {name: getattr(known, name)[0] for name in known.model_fields_set}
             candidates[design.label] = Candidate.for_table(design.family, options, shape.features)
             candidates[design.label].name(shape)

@@ -40,7 +40,7 @@ def refit(candidate: Candidate, finals: Finals) -> State:
     candidate.space.model_class()  # Loads the libraries whose threads are to be capped.
     limit_threads()
     fold, started = finals.fold, time.perf_counter()
-    context = {"device": worker_device(), **engine_options(finals.search, candidate.family)}
+    context = {"device": worker_device(), **engine_options(finals.search)}
     count = finals.settings.seeds if "random_state" in candidate.model().get_params() else 1
     seeds = [int(digest(finals.seed, "refit", number), 16) % 2**31 for number in range(count)]
     pipelines = [fit(candidate, fold, seed, **context) for seed in seeds]

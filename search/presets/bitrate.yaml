@@ -7,4 +7,4 @@ collect:
   rows: 20000
 search:
   trials: 48
-  trial_seconds: 3
+  trial_seconds: 4

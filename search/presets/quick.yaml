@@ -1,7 +1,7 @@
 # The whole pipeline in a few minutes on two cores.
 search:
-  trials: 48
-  trial_seconds: 3
+  trials: 120
+  trial_seconds: 4
 finalists:
   seeds: 2
   networks: 10

@@ -63,7 +63,7 @@ def _run_trial(config: Config, folds: list[Fold], settings: SearchSettings, seed
         limit_threads()
         name_process(config["design"])
         own_seed = int(digest(seed, candidate.key), 16) % 2**31
-        context = {"device": worker_device(), **engine_options(settings, candidate.family)}
+        context = {"device": worker_device(), **engine_options(settings)}
         outcome = validate(candidate, folds, own_seed, on_rung, **context)
     except Exception as error:
         # Redacted here, since only this worker knows its own secrets.

@@ -9,6 +9,7 @@ from ...core import InputError
 from ..candidate import Candidate, digest
 from ..families import Shape
 from ..finals.choice import controls, named_candidates
+from ..fitting import engine_options
 from ..records import Origin, TrialRecord
 from ..settings import FinalistSettings, SearchSettings
 from .sampling import Dimensions, FamilySampler
@@ -40,6 +41,7 @@ class Plan:
         self._settings, self._finalists, self.shape, self._folds = settings, finalists, shape, folds
         self._records: list[TrialRecord] = []
         self._seen: set[str] = set()
+        self._pruned: set[str] = set()
         self._running: dict[str, tuple[Proposal, float]] = {}
         self._spent_trials, self._spent_seconds = Counter[str](), dict.fromkeys(settings.families, 0.0)
         self._started: float | None = None
@@ -56,20 +58,24 @@ class Plan:
         # When nothing has worked the fault was the set-up's, and the failures are given another chance.
         for record in records if not all_failed(records) else [r for r in records if r.status != "failed"]:
             self.tell(record)
-        self._queue = [Proposal(candidate, "named") for candidate in named_candidates(settings, shape).values()]
+        fixed = [Proposal(candidate, "named") for candidate in named_candidates(settings, shape).values()]
         for space in settings.yardsticks:
-            self._queue += [Proposal(candidate, "yardstick") for candidate in Dimensions(space, shape.features).grid()]
-        self._queue = list(
-            {p.candidate.key: p for p in self._queue[::-1] if p.candidate.key not in self._seen}.values()
-        )
+            fixed += [Proposal(candidate, "yardstick") for candidate in Dimensions(space, shape.features).grid()]
+        self._queue = list({p.candidate.key: p for p in fixed[::-1] if self._is_owed(p.candidate)}.values())
+        self._reserved = {proposal.candidate.key for proposal in fixed}
 
     def check(self) -> None:
         """Refuse a space from which nothing can be drawn."""
         for family in self._samplers if self._has_budget() else ():
-            sampler = FamilySampler(self._dimensions(family), "random", 0)
-            objections = (self._objection(candidate) for candidate in sampler.proposals())
-            if (first := next(objections)) and all(objections):
-                raise InputError(f"search.{family}: no design is possible; for one, {first}")
+            objections = []
+            for candidate in FamilySampler(self._dimensions(family), "random", 0).proposals():
+                if not (objection := self._objection(candidate)):
+                    break
+                objections.append(objection)
+            else:
+                # A limit that can be raised explains more than some impossible combination.
+                telling = next((each for each in objections if "over search." in each), objections[0])
+                raise InputError(f"search.{family}: no design is possible; for one, {telling}")
 
     def start_clock(self) -> None:
         self._started = self._started or time.monotonic()
@@ -101,6 +107,7 @@ class Plan:
             proposal = next((Proposal(candidate, "control") for candidate in self._missing_controls()), None)
         if proposal:
             self._seen.add(proposal.candidate.key)
+            self._pruned.discard(proposal.candidate.key)
             self._running[proposal.candidate.key] = proposal, time.monotonic()
         return proposal
 
@@ -108,6 +115,7 @@ class Plan:
         key = Candidate(record.family, record.options).key
         _, started = self._running.pop(key, (None, None))
         self._seen.add(key)
+        (self._pruned.add if record.status == "pruned" else self._pruned.discard)(key)
         self._records.append(record)
         if record.origin == "sampled":
             self._spent_trials[record.family] += 1
@@ -128,7 +136,8 @@ class Plan:
         while self._has_budget():
             family = min(self._samplers, key=self._spent)
             for candidate in self._samplers[family].proposals():
-                if candidate.key not in self._seen and not self._objection(candidate):
+                is_new = candidate.key not in self._seen and candidate.key not in self._reserved
+                if is_new and not self._objection(candidate):
                     return Proposal(candidate, "sampled")
             del self._samplers[family]
         return None
@@ -144,7 +153,7 @@ class Plan:
     def _objection(self, candidate: Candidate) -> str | None:
         settings = self._settings
         try:
-            effort = candidate.effort(self.shape)
+            effort = candidate.effort(self.shape, **engine_options(settings))
         except InputError as error:
             return str(error)
         if effort.bytes > settings.trial_gb * 2**30:
@@ -157,4 +166,8 @@ class Plan:
 
     def _missing_controls(self) -> list[Candidate]:
         wanted = controls(self._records, self._settings, self._finalists, self.shape)
-        return [candidate for candidate in wanted if candidate.key not in self._seen]
+        return [candidate for candidate in wanted if self._is_owed(candidate)]
+
+    def _is_owed(self, candidate: Candidate) -> bool:
+        """A design that must be trained to the end still is if a draw of it was pruned."""
+        return candidate.key not in self._seen or candidate.key in self._pruned

@@ -90,3 +90,12 @@ def test_breast_cancer_example(capsys):
     accuracies = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()]
     assert len(accuracies) == 3
     assert min(accuracies) > 0.8
+
+
+@pytest.mark.parametrize("name", ["iqp", "zz"])
+def test_aer_gives_the_same_model(name):
+    x = np.random.default_rng(0).normal(size=(40, 3))
+    fused, aer = (QSVC(name, reps=2, engine=engine).fit(x, x[:, 0] > x[:, 1]) for engine in ("fused", "aer"))
+    feature_map = FeatureMap(name, 2)
+    np.testing.assert_allclose(feature_map.kernel(x, device=Simulator(3, "cpu")), feature_map.kernel(x), atol=1e-10)
+    np.testing.assert_allclose(aer.predict_proba(x), fused.predict_proba(x), atol=1e-3)  # libsvm's own tolerance

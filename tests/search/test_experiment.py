@@ -38,10 +38,10 @@ def test_files_from_windows_editors_load(encoding, load):
 
 def test_words_and_codes_stay_text(load):
     experiment = load(
-        "name: 010\ndata: {label: on, classes: [yes, no], group: 2024-01-02}\nagent: {learning_rate: 1e-3}"
+        "name: 010\ndata: {label: on, classes: [yes, no, 1.10], group: 2024-01-02}\nagent: {learning_rate: 1e-3}"
     )
     data = experiment.data
-    assert (experiment.name, data.label, data.classes, data.group) == ("010", "on", ("yes", "no"), "2024-01-02")
+    assert (experiment.name, data.label, data.classes, data.group) == ("010", "on", ("yes", "no", "1.10"), "2024-01-02")
     assert experiment.agent.learning_rate == 0.001
 
 
@@ -88,6 +88,9 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("search: {qnn: {features: most}}", "search.qnn.features.0 is 'most': .*integer.*, or it should be 'all'"),
         ("search: {families: [qnn, cnn]}", "'cnn'; choose from qnn, qsvm, mlp"),
         ("search: {shots: 100}", "shots and noise need engine: aer"),
+        ("search: {designs: [{label: a, layers: [2, 4]}]}", "a named design takes one value"),
+        ("search: {designs: [{label: a, shots: 9}]}", "set for the whole run"),
+        ("search: {qnn: {layers: []}}", "search.qnn.layers is .*at least 1"),
         ("search: 5", "search is a section"),
         ("name: ../elsewhere", "cannot be a folder name"),
         ("seed: 1\nseed: 2", "line 2: seed is already set on line 1"),

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from qtilt.core import dump_state, load_state
 from qtilt.search.candidate import Candidate
-from qtilt.search.data import DataSettings, load_table_data
+from qtilt.search.data import DataSettings, TableEncoder, load_table_data
 from qtilt.search.fitting import count_parameters, final_fold, fit, shape_of, trial_folds
 from qtilt.search.models import load_pipeline, pipeline_state
 from qtilt.search.sweep.trial import validate
@@ -81,3 +81,8 @@ def test_a_saved_pipeline_takes_raw_features_and_answers_in_labels(family, optio
     loaded = load_pipeline(load_state(dump_state(pipeline_state(fitted, family, fold.encoder, small.classes))))
     expected = np.array(["down", "up"])[fitted.predict(fold.encoder.transform(small.test.x))]
     np.testing.assert_array_equal(loaded.predict(small.test.x[list("dcba")]), expected)
+
+
+def test_a_text_column_that_is_empty_in_the_training_rows_is_ignored():
+    encoder = TableEncoder().fit(pd.DataFrame({"a": [1.0, 3.0], "vendor": pd.Series([None, None], dtype="str")}))
+    np.testing.assert_array_equal(encoder.transform(pd.DataFrame({"a": [3.0], "vendor": ["x"]})), [[1]])

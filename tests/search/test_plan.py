@@ -49,7 +49,14 @@ def test_families_share_the_budget_and_no_design_repeats(sampler):
 
 @pytest.mark.parametrize("sampler", ["tpe", "random", "grid"])
 def test_a_small_space_is_searched_to_its_end(sampler):
-    space = {"features": [3, 12, 40], "selection": "top", "depth": 2, "width": [5, 7], "learning_rate": 0.01}
+    space = {
+        "features": [3, 12, 40],
+        "selection": "top",
+        "depth": 2,
+        "width": [5, 7],
+        "learning_rate": 0.01,
+        "steps": 9,
+    }
     records = play(make_plan(trials=100, sampler=sampler, families=["mlp"], mlp=space))
     sizes = sorted((each.options["features"], each.options["width"]) for each in drawn(records))
     assert sizes == [(3, 5), (3, 7), (12, 5), (12, 7)]
@@ -138,3 +145,30 @@ def test_asha_compares_within_family_and_size_and_remembers_earlier_drivers():
     assert asha.judge("strong", "qnn", 480, 40, 0.92) == asha.STOP
     assert asha.judge("small", "qnn", 20, 20, 0.7) == asha.CONTINUE
     assert asha.judge("other", "mlp", 480, 20, 0.7) == asha.CONTINUE
+
+
+def test_a_draw_never_repeats_a_yardstick():
+    space = {
+        "features": "all",
+        "selection": "top",
+        "depth": 1,
+        "width": [2, 3, 4],
+        "learning_rate": 0.02,
+        "steps": 2000,
+    }
+    records = play(make_plan(trials=9, families="mlp", mlp=space))
+    assert [candidate.options["width"] for candidate in drawn(records)] == [3]
+
+
+def test_a_named_design_is_completed_though_a_draw_of_it_was_pruned():
+    pruned = record(0, Candidate.for_table("mlp", {"width": 7}, 12), 0.6, status="pruned")
+    records = play(make_plan([pruned], trials=0, designs=[{"label": "mine", "family": "mlp", "width": 7}]))
+    assert [each.status for each in records if each.options == pruned.options] == ["complete"]
+
+
+@pytest.mark.parametrize("preset", ["quick", "default"])
+def test_presets_can_search_a_small_cross_validated_table(preset):
+    experiment = Experiment.load(preset)
+    plan = Plan(experiment.search, experiment.finalists, Shape(100, 25, 4, 3), 5, 0)
+    plan.check()
+    assert plan.propose().candidate.family == "qnn"
