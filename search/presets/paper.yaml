@@ -4,8 +4,8 @@ collect:
   rows: 120000
   networks: 100
 search:
-  trials: 60
-  trial_seconds: 4
+  trials: 150
+  trial_seconds: 6
   designs:
     # The classical baseline: one hidden layer of 100 on standardised, then normalised, features.
     - {label: MLP-26, family: mlp, normalize: true}

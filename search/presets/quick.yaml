@@ -3,5 +3,4 @@ search:
   trials: 120
   trial_seconds: 4
 finalists:
-  seeds: 2
   networks: 10
