@@ -2,7 +2,7 @@
 
     python benchmarks/commands.py [FOLDER]
 
-It makes FOLDER/quick, which the other commands then read. Memory is the proportional set size of the whole process tree.
+It makes FOLDER/quick, which the other commands then read. Memory is the process tree's proportional set size.
 """
 
 import contextlib

@@ -9,7 +9,7 @@ import io
 import json
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -24,11 +24,15 @@ from .settings import CollectSettings, TaskSettings
 from .tasks import Task, make_task
 from .tasks.base import network_seed
 
+if TYPE_CHECKING:
+    from ..cluster import Cluster
+
 # pyarrow skips names that start with an underscore, so `pandas.read_parquet(folder)` reads the shards alone.
 _MANIFEST_KEY = "_manifest.json"
 _FORMAT = 1
 _SHARD_ROWS, _MIN_SHARDS, _MAX_ROWS_PER_NETWORK = 50_000, 8, 250_000
 _RETRIES = 5
+_COLLECTOR = {"CPU": 1.0}
 
 
 def collect(
@@ -38,9 +42,9 @@ def collect(
     store: Store,
     seed: int = 0,
     report: Reporter = silent,
-    cpus: int | None = None,
+    cluster: "Cluster | None" = None,
 ) -> None:
-    """Collect on the connected Ray cluster whichever shards `store` lacks, with at most `cpus` collectors.
+    """Collect on the connected Ray cluster whichever shards `store` lacks, within the limits of `cluster`.
 
     Another agent or setting starts afresh.
     """
@@ -59,7 +63,7 @@ def collect(
             raise InputError(f"the agent has other features or actions than task {task_settings.name}: use its own")
         store.write_json(_MANIFEST_KEY, manifest)
         report(Progress("collect", "starting", len(shards), len(plan)))
-        made = _in_parallel(missing, cpus, task, agent, rows_each, collect_settings.exploration, seed)
+        made = _in_parallel(missing, cluster, report, task, agent, rows_each, collect_settings.exploration, seed)
         for key, (data, rows) in made:
             store.write(key, data)
             shards[key] = {"rows": rows, "bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}
@@ -113,18 +117,26 @@ def _open_manifest(store: Store, fingerprint: str, planned_shards: int, report: 
     return fresh
 
 
-def _in_parallel(plan: dict[str, range], cpus: int | None, *arguments: Any) -> Iterator[tuple[str, tuple[bytes, int]]]:
+def _in_parallel(
+    plan: dict[str, range], cluster: "Cluster | None", report: Reporter, *arguments: Any
+) -> Iterator[tuple[str, tuple[bytes, int]]]:
     """Each shard's bytes and rows as it is ready. Few are in flight, so memory does not grow with their number."""
     import ray
 
+    from ..cluster import Cluster, ClusterSettings
     from ..cluster.tasks import as_completed
 
     if not ray.is_initialized():
         raise QtiltError("collecting needs Ray: call it inside `with qtilt.cluster.connect():`")
     collector = ray.remote(num_cpus=1, max_retries=_RETRIES)(_collect_shard)
     shared = [ray.put(argument) for argument in arguments]
-    limit = cpus or max(1, int(ray.cluster_resources().get("CPU", 0)))
-    return as_completed(plan, lambda key: collector.remote(plan[key], *shared), limit, lambda key: f"collecting {key}")
+    return as_completed(
+        cluster or Cluster(ClusterSettings(), shared=False),
+        dict.fromkeys(plan, _COLLECTOR),
+        lambda key: collector.remote(plan[key], *shared),
+        lambda key: f"collecting {key}",
+        report,
+    )
 
 
 def _collect_shard(

@@ -118,6 +118,15 @@ class QNNSpace(Space):
         {**_SCALED, "features": 13, "ansatz": 5, "layers": 2, "reupload": False},
         {**_SCALED, "features": "all", "ansatz": 1, "layers": 2, "reupload": True},
         {**_SCALED, "features": "all", "ansatz": 3, "layers": 2, "reupload": True, "filters": 4, "readout": "parity"},
+        {
+            **_SCALED,
+            "features": "all",
+            "ansatz": 2,
+            "layers": 3,
+            "reupload": False,
+            "steps": 6000,
+            "learning_rate": 0.12,
+        },
     )
 
     features: Features = (2, 4, 6, 8, 10, 13, 18, 22, "all")
@@ -144,11 +153,11 @@ class QNNSpace(Space):
     """How weights are first drawn."""
     optimizer: Choices[Literal["adam", "lbfgs", "cobyla", "spsa", "sgd"]] = ("adam", "lbfgs")
     """lbfgs and cobyla use every training row at every step, so on large tables they want a `sample`."""
-    learning_rate: Choices[Positive] = (0.02, 0.05, 0.12)
+    learning_rate: Choices[Positive] = (0.02, 0.05, 0.12, 0.25)
     """Of adam."""
     restarts: Choices[Count] = (1, 3)
     """Random starts that compete for the steps."""
-    steps: Choices[Count] = (400, 1500)
+    steps: Choices[Count] = (400, 1500, 6000)
     """Optimiser steps in one fit."""
 
     @staticmethod
@@ -233,7 +242,7 @@ class MLPSpace(Space):
     """Units in each."""
     learning_rate: Choices[Positive] = (0.005, 0.02, 0.05)
     """Of Adam."""
-    steps: Choices[Count] = (400, 2000)
+    steps: Choices[Count] = (400, 2000, 6000)
     """Optimiser steps in one fit."""
 
     @staticmethod

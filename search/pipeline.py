@@ -118,20 +118,18 @@ class _Driver:
         self._tell("run", [f"Run {self.store.url}", *(self.task.notes if self.task else ())])
 
     def train(self) -> None:
-        experiment = self.experiment
+        experiment, store = self.experiment, self.store.child(layout.AGENT)
         if not self._ledger.is_done("train"):
-            self._connect()
+            cpus = self._connect().max_concurrent({"CPU": 1})
             with self._ledger.stage("train"):
-                store = self.store.child(layout.AGENT)
-                train_agent(experiment.task, experiment.agent, store, experiment.seed, self._report_while_leased)
+                train_agent(experiment.task, experiment.agent, store, experiment.seed, self._report_while_leased, cpus)
 
     def collect(self) -> None:
         experiment, store = self.experiment, self.store.child(layout.TRAJECTORIES)
         if not (self._ledger.is_done("collect") and self._trajectories_are_whole()):
-            self._connect()
+            cluster, report = self._connect(), self._report_while_leased
             with self._ledger.stage("collect"):
-                agent = self.run.agent
-                collect(experiment.task, experiment.collect, agent, store, experiment.seed, self._report_while_leased)
+                collect(experiment.task, experiment.collect, self.run.agent, store, experiment.seed, report, cluster)
 
     def search(self) -> None:
         experiment, data, folds = self.experiment, self._data, self._folds

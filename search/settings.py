@@ -55,7 +55,7 @@ class _Sweep(Section):
     """On Aer, shots for each circuit. Unset: exact."""
     noise: float | None = Field(default=None, gt=0, lt=1)
     """On Aer, the error rate of two-qubit gates and read-out; one-qubit gates get a tenth."""
-    trial_seconds: float = Field(default=8, gt=0, le=1e6)
+    trial_seconds: float = Field(default=12, gt=0, le=1e6)
     """Never draw a design estimated to take longer than this, on one CPU core with the fused engine."""
     trial_gb: float = Field(default=2, gt=0, le=4096)
     """Never draw a design estimated to need more memory."""

@@ -14,6 +14,7 @@ WITHIN = 0.01
 """A model this close to the best counts as its equal when the smallest is sought."""
 UNENTANGLED, SAME_FEATURES = "qnn-unentangled", "mlp-on-qnn-features"
 _STUDY_WIDTH = 100
+_MOST_STEPS = 20_000  # A design with a time limit may name far more steps than it takes.
 
 
 def rival_of(role: str) -> str:
@@ -84,7 +85,7 @@ def _winners(records: Sequence[TrialRecord], settings: FinalistSettings) -> dict
 def _ablations(qnn: TrialRecord | None, search: SearchSettings, shape: Shape) -> dict[str, Candidate]:
     if qnn is None:
         return {}
-    ablations = {SAME_FEATURES: _mlp(qnn.options["features"], qnn.options["selection"], _STUDY_WIDTH, search)}
+    ablations = {SAME_FEATURES: _mlp(qnn.options["features"], qnn.options["selection"], _STUDY_WIDTH, qnn, search)}
     model: Any = Candidate("qnn", qnn.options).model()
     gates = model.design_for(qnn.options["features"], shape.classes).live_gates
     if any(len(gate.wires) > 1 for gate in gates):
@@ -96,16 +97,19 @@ def _mlps_of_its_size(qnn: TrialRecord, search: SearchSettings, shape: Shape) ->
     """The widest that are no larger, on the QNN's features and on all: a QNN must not win for want of a rival."""
     mlps = []
     for features, selection in ((qnn.options["features"], qnn.options["selection"]), (shape.features, "top")):
-        one, two = (_mlp(features, selection, width, search).count_parameters(shape) or 0 for width in (1, 2))
+        one, two = (_mlp(features, selection, width, qnn, search).count_parameters(shape) or 0 for width in (1, 2))
         if (width := 1 + (_size(qnn) - one) // (two - one)) >= 1:
-            mlps.append(_mlp(features, selection, width, search))
+            mlps.append(_mlp(features, selection, width, qnn, search))
     return mlps
 
 
-def _mlp(features: int, selection: str, width: int, search: SearchSettings) -> Candidate:
-    """Trained as the ladder's are."""
-    like_ladder = {name: values[-1] for name, values in search.ladder}
-    return Candidate("mlp", like_ladder | {"features": features, "selection": selection, "depth": 1, "width": width})
+def _mlp(features: int, selection: str, width: int, qnn: TrialRecord, search: SearchSettings) -> Candidate:
+    """Trained as the ladder's are, but for no fewer steps than the QNN."""
+    options = {name: values[-1] for name, values in search.ladder}
+    steps = max(options["steps"], min(qnn.options.get("steps") or 0, _MOST_STEPS))
+    return Candidate(
+        "mlp", options | {"features": features, "selection": selection, "depth": 1, "width": width, "steps": steps}
+    )
 
 
 def _best(records: Iterable[TrialRecord]) -> TrialRecord | None:

@@ -59,7 +59,7 @@ def run_finals(
         if teacher and teacher not in stored:
             jobs[teacher] = Job("agent", cluster.trial_resources(), _try_teacher, agent)
         report(Progress("finalists", "refitting", 0, len(jobs)))
-        for done, (key, state) in enumerate(_in_parallel(jobs, finals, cluster), 1):
+        for done, (key, state) in enumerate(_in_parallel(jobs, finals, cluster, report), 1):
             store.write(key, dump_state(state))
             report(Progress("finalists", f"{done} of {len(jobs)} refitted and tested", done, len(jobs)))
     write_tables(chosen, keys, teacher, data, store)
@@ -120,7 +120,9 @@ def _try_teacher(agent: Agent, finals: Finals) -> State:
     return finals.closed_loop.try_teacher(agent.act)
 
 
-def _in_parallel(jobs: Mapping[str, Job], finals: Finals, cluster: Cluster) -> Iterator[tuple[str, State]]:
+def _in_parallel(
+    jobs: Mapping[str, Job], finals: Finals, cluster: Cluster, report: Reporter
+) -> Iterator[tuple[str, State]]:
     import ray
 
     from ...cluster.tasks import as_completed
@@ -132,5 +134,5 @@ def _in_parallel(jobs: Mapping[str, Job], finals: Finals, cluster: Cluster) -> I
         options = {"name": job.name, "num_cpus": job.resources["CPU"], "num_gpus": job.resources["GPU"]}
         return ray.remote(**options)(job.function).remote(job.argument, shared)
 
-    limit = min(cluster.max_concurrent(job.resources) for job in jobs.values())
-    return as_completed(jobs, start, limit, lambda key: f"refitting {jobs[key].name}")
+    requests = {key: job.resources for key, job in jobs.items()}
+    return as_completed(cluster, requests, start, lambda key: f"refitting {jobs[key].name}", report)
