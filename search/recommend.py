@@ -70,10 +70,10 @@ def advise(
         errors = np.random.default_rng(0).normal(0, _JITTER, (_JITTER_DRAWS, len(names))) * spread
         advice[advised] = np.array(ACTION_NAMES)[actions]
         confidence[advised] = np.mean([policy(x[advised] + error) == actions for error in errors], axis=0)
-    reasons = [
-        "" if fine else _why_not(names[worst], row[worst], mean[worst], spread[worst])
-        for fine, worst, row in zip(advised, distances.argmax(axis=1).tolist(), x, strict=True)
-    ]
+    reasons = [""] * len(x)
+    for cell in np.flatnonzero(~advised):
+        worst = int(distances[cell].argmax())
+        reasons[cell] = _why_not(names[worst], x[cell, worst], mean[worst], spread[worst])
     found = {"advice": advice, "confidence": confidence, "periods": measured.periods, "reason": reasons}
     notice = "The advice is from a model trained in simulation, not calibrated to this network. Down adds downtilt."
     return Answers(pd.DataFrame({"cell": measured.values.index, **found}), (*measured.notes, notice))
