@@ -12,7 +12,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ..core import QtiltError
 from ..storage import Store
-from .tasks import describe_failure
+from .failures import describe_failure
 from .worker import cuda_problem
 
 # Objects of these libraries pass between the driver and its workers, or their results must agree.

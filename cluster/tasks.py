@@ -5,20 +5,13 @@ from itertools import islice
 from typing import Any
 
 import ray
-from ray.exceptions import RayError, RayTaskError
+from ray.exceptions import RayError
 
 from ..core import QtiltError, Reporter, silent
-from .credentials import redact
+from .failures import describe_failure
 from .resources import Cluster, Resources
 
 _NODE_CHECK_SECONDS = 5
-
-
-def describe_failure(error: BaseException) -> str:
-    """One line, free of credentials."""
-    cause = error.cause if isinstance(error, RayTaskError) else error
-    text = str(cause) if isinstance(cause, QtiltError) else f"{type(cause).__name__}: {cause}"
-    return redact(" ".join(text.split()))[:500]
 
 
 def as_completed(

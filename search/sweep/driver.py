@@ -12,7 +12,7 @@ from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
 from ...cluster import Cluster, limit_threads, redact, worker_device
-from ...cluster.tasks import describe_failure
+from ...cluster.failures import describe_failure
 from ...cluster.tuning import Config, name_process, run_tune
 from ...core import Progress, QtiltError, Reporter
 from ..candidate import Candidate, digest
