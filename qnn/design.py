@@ -200,9 +200,10 @@ class Design:
             row, column = np.argwhere(~np.isfinite(angles))[0]
             raise InputError(f"x[{row}, {column}] is {angles[row, column]}: angles must be finite")
         if engine == "fused":
+            from ..core.devices import choose_device
             from .fused.forward import FusedForward
 
-            return FusedForward(self, angles, device, **options)
+            return FusedForward(self, angles, choose_device(device), **options)
         if engine == "aer":
             from .aer import bind_aer
 

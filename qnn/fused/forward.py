@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ...core import InputError
-from ...core.devices import choose_device
 from ..design import Design
 from .chunks import in_chunks
 from .cpu import CpuProgram
@@ -39,7 +38,7 @@ class FusedForward:
         backend: str | None = None,
         max_bytes: int = MAX_BYTES,
     ) -> None:
-        self.device = choose_device(device)
+        self.device = device
         backends = {"numba": NUMBA, "torch": TORCH} if self.device == "cpu" else {"torch": TORCH}
         if backend is not None and backend not in backends:
             raise InputError(f"backend={backend!r}: on {self.device} use one of {', '.join(backends)}")
