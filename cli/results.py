@@ -101,7 +101,7 @@ def _write_plan(run: "Run", sites: str, model: str, target: str, options: dict[s
     folder, key = open_parent(target)
     page = f"{key.removesuffix('.gz').rpartition('.')[0]}.html"
     folder.write(page, render_plan(plan, Path(sites).name, model).encode())
-    losers = f"{len(plan.losers)} cells lose: {', '.join(map(str, plan.losers['cell'][:10]))}"
+    losers = f"Cells that lose ({len(plan.losers)}): {', '.join(map(str, plan.losers['cell'][:10]))}"
     _say(*plan.notes, plan.verdict, *[losers + " ..." * (len(plan.losers) > 10)] * (len(plan.losers) > 0))
     _say(plan.notice, f"Plan: {target}", f"KPIs and map: {folder.locate(page)}")
 

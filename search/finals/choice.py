@@ -1,6 +1,6 @@
 """Which trials become finalists, and the controls that make the comparison fair. Validation scores alone decide."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ...core import InputError
@@ -94,13 +94,27 @@ def _ablations(qnn: TrialRecord | None, search: SearchSettings, shape: Shape) ->
 
 
 def _mlps_of_its_size(qnn: TrialRecord, search: SearchSettings, shape: Shape) -> list[Candidate]:
-    """The widest that are no larger, on the QNN's features and on all: a QNN must not win for want of a rival."""
-    mlps = []
-    for features, selection in ((qnn.options["features"], qnn.options["selection"]), (shape.features, "top")):
-        one, two = (_mlp(features, selection, width, qnn, search).count_parameters(shape) or 0 for width in (1, 2))
-        if (width := 1 + (_size(qnn) - one) // (two - one)) >= 1:
-            mlps.append(_mlp(features, selection, width, qnn, search))
-    return mlps
+    """A QNN must not win for want of a rival.
+
+    These are the widest MLPs that are no larger, on the QNN's features and on all. Widths come in coarse steps, so
+    another is one unit wider still and gives up features for it.
+    """
+
+    def sized(features: int, selection: str, width: int) -> int:
+        return _mlp(features, selection, width, qnn, search).count_parameters(shape) or 0
+
+    def most(size_at: Callable[[int], int]) -> int:
+        """Size is linear in the width, and in the features."""
+        return 1 + (_size(qnn) - size_at(1)) // (size_at(2) - size_at(1))
+
+    own = qnn.options["features"], qnn.options["selection"]
+    width = max(0, most(lambda units: sized(shape.features, "top", units)))
+    designs = [
+        (*own, most(lambda units: sized(*own, units))),
+        (shape.features, "top", width),
+        (most(lambda features: sized(features, "top", width + 1)), "top", width + 1),
+    ]
+    return [_mlp(features, how, units, qnn, search) for features, how, units in designs if min(features, units) >= 1]
 
 
 def _mlp(features: int, selection: str, width: int, qnn: TrialRecord, search: SearchSettings) -> Candidate:

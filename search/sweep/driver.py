@@ -16,6 +16,7 @@ from ...cluster.failures import describe_failure
 from ...cluster.tuning import Config, name_process, run_tune
 from ...core import Progress, QtiltError, Reporter
 from ..candidate import Candidate, digest
+from ..evidence import counted
 from ..families import FAMILIES
 from ..fitting import Fold, engine_options
 from ..records import TrialLog, TrialRecord
@@ -160,7 +161,7 @@ class _Recorder(tune.Callback):
 
     def _show_progress(self) -> None:
         best = ", ".join(f"{name} {self._best[name]:.1%}" for name in FAMILIES if name in self._best)
-        message = f"{len(self._log.records)} trials" + (f"; best {best}" if best else "")
+        message = counted(len(self._log.records), "trial") + (f"; best {best}" if best else "")
         self._report(Progress("search", message, 1 if self._plan.finished else min(self._plan.share_done, 0.99), 1))
 
     def _store(self, config: Config, outcome: Outcome) -> None:

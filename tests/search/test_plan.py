@@ -114,6 +114,8 @@ def test_every_winning_qnn_meets_an_mlp_of_nearly_its_size():
     qnn = chosen["qnn"]
     # One more hidden unit on 8 features costs 8 weights, a bias and an output weight.
     assert any(0 <= qnn.parameters - each.parameters < 10 for each in records if each.family == "mlp")
+    controls = [each for each in records if each.origin == "control" and each.options.get("width", 100) < 100]
+    assert max(each.parameters for each in controls) <= qnn.parameters
     assert chosen["rival-of-qnn"].parameters <= qnn.parameters
     assert chosen["qnn-unentangled"].options == qnn.options | {"entangle": False}
     assert chosen["mlp-on-qnn-features"].options["features"] == 8

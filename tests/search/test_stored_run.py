@@ -1,7 +1,6 @@
 """The stored run of format 1 opens whole: its models still give the answers that were stored beside them."""
 
 import json
-import pickle
 import shutil
 
 import numpy as np
@@ -13,10 +12,15 @@ from qtilt.storage import open_store
 
 
 @pytest.fixture
-def run(stored_run, monkeypatch):
-    for name in ("load", "loads"):
-        monkeypatch.setattr(pickle, name, lambda *_, **__: pytest.fail("a run was unpickled"))
+def run(stored_run):
     return Run.open(stored_run)
+
+
+def test_it_holds_plain_formats_alone(stored_run):
+    assert {path.suffix for path in stored_run.rglob("*") if path.is_file()} == {".json", ".parquet", ".npz"}
+    for path in stored_run.rglob("*.npz"):
+        with np.load(path, allow_pickle=False) as archive:
+            assert not any(archive[name].dtype.hasobject for name in archive)
 
 
 def test_its_tables_and_settings_open(run):
@@ -51,11 +55,18 @@ def test_no_network_is_in_two_parts(run):
     assert (splits.groupby(networks)["part"].nunique() == 1).all()
 
 
-def test_it_resumes_elsewhere_with_nothing_left_to_do(stored_run, tmp_path, monkeypatch):
+def test_it_is_extended_elsewhere_and_then_needs_no_ray(run, stored_run, tmp_path, monkeypatch, ray_session):
+    moved = shutil.copytree(stored_run, tmp_path / "moved")
+    longer = Experiment.load(moved, {"search.trials": 7}).run(progress=False)
+    assert longer.store.url == str(moved)
+    assert longer.records[: len(run.records)] == run.records
+    assert sum(record.origin == "sampled" for record in longer.records) == 7
+    finalists = longer.finalists
     monkeypatch.setattr("qtilt.cluster.connect", lambda *_, **__: pytest.fail("Ray was started"), raising=False)
-    again = Experiment.load(shutil.copytree(stored_run, tmp_path / "moved")).run(progress=False)
-    assert again.store.url == str(tmp_path / "moved")
-    assert again.finalists.equals(Run.open(stored_run).finalists)
+    monkeypatch.setattr("ray.is_initialized", lambda: False)
+    again = Experiment.load(moved).run(progress=False)
+    monkeypatch.undo()
+    assert again.finalists.equals(finalists)
 
 
 def test_the_front_holds_exactly_the_undominated_trials(run):
