@@ -96,6 +96,8 @@ class Simulator:
         if self.noise and qubits <= WIDEST_DENSITY_MATRIX:
             # Fusing gates with their noise is four times faster at seven qubits, where Aer would not yet do it.
             options = {"method": "density_matrix", "fusion_threshold": 1}
+        # Aer's pass that drops unread qubits gives wrong expectations when one lies between two that are read.
+        options["enable_truncation"] = False
         if self.device == "cuda":
             # Batches of bound parameters are reported wrong across several GPUs.
             options |= {"device": "GPU", "target_gpus": [0]}

@@ -144,3 +144,9 @@ def test_check_on_aer():
     x, y = make_blobs(30, 7, centers=3, random_state=0)
     model = QNNClassifier(layers=2, filters=1, reupload=True, trained_scales=True, steps=5, random_state=0).fit(x, y)
     assert check_on_aer(model, x, "cpu") == {"rows": 30, "max_difference": pytest.approx(0, abs=1e-5), "device": "cpu"}
+
+
+def test_the_check_holds_when_an_unread_qubit_lies_between_read_ones():
+    x = np.random.default_rng(0).normal(size=(20, 8))
+    model = QNNClassifier(ansatz=2, filters=1, entangle=False, steps=2, random_state=0).fit(x, x[:, 0] > 0)
+    assert check_on_aer(model, x)["max_difference"] < 1e-5
