@@ -51,7 +51,7 @@ class Plan:
         # With the seed of its first draws, a resumed sampler would only repeat them.
         self._samplers = {
             family: FamilySampler(
-                self._dimensions(family), settings.sampler, int(digest(seed, family, len(records)), 16)
+                self._dimensions(family), shape, settings.sampler, int(digest(seed, family, len(records)), 16)
             )
             for family in settings.families
         }
@@ -68,7 +68,7 @@ class Plan:
         """Refuse a space from which nothing can be drawn."""
         for family in self._samplers if self._has_budget() else ():
             objections = []
-            for candidate in FamilySampler(self._dimensions(family), "random", 0).proposals():
+            for candidate in FamilySampler(self._dimensions(family), self.shape, "random", 0).proposals():
                 if not (objection := self._objection(candidate)):
                     break
                 objections.append(objection)

@@ -19,6 +19,7 @@ class BandedASHA(FIFOScheduler):
         super().__init__()
         self._prune = prune
         self._bands: dict[tuple[str, int], ASHAScheduler] = {}
+        self._fronts: dict[tuple[str, int], list[tuple[int, float]]] = {}
         for record in records:
             for percent, accuracy in record.rungs:
                 self.judge(f"earlier-{record.trial}", record.family, record.parameters or 1, percent, accuracy)
@@ -31,7 +32,13 @@ class BandedASHA(FIFOScheduler):
         # ASHA needs no more of a trial than its id, and nothing of the controller.
         trial: Any = SimpleNamespace(trial_id=trial_id)
         self._bands[band].on_trial_add(trial, trial)
-        return self._bands[band].on_trial_result(trial, trial, {"percent": percent, "accuracy": accuracy})
+        decision = self._bands[band].on_trial_result(trial, trial, {"percent": percent, "accuracy": accuracy})
+        # Bands are coarse: a trial that leads all of its size or less would leave a hole in the front.
+        front = self._fronts.setdefault((family, percent), [])
+        if any(size <= parameters and score >= accuracy for size, score in front):
+            return decision
+        front.append((parameters, accuracy))
+        return self.CONTINUE
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         if result["outcome/status"] != "pruned":

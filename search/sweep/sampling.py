@@ -4,21 +4,25 @@ import itertools
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 from optuna.trial import TrialState
 
+from ...core import InputError
 from ..candidate import Candidate
-from ..families import Options, Space
+from ..families import Options, Shape, Space
 from ..records import TrialRecord
 
-SIZE_PENALTIES = (0.0, 0.12, 0.35)
-"""TPE minimises log error + penalty * log parameters. Taking the penalties in turn works along the Pareto front."""
+SIZE_SHARES = (math.inf, 1 / 3, math.inf, 1 / 8, 2 / 3, 1 / 5)
+"""In turn, TPE seeks the most accurate design within this share of the best one's size, and so covers the front."""
+_OVERSIZE_PENALTY = 2.0
 _HISTORY = 120
 _TPE_ATTEMPTS, _RANDOM_ATTEMPTS, _SMALL_SPACE = 6, 400, 5000
 _UNORDERED = ("ansatz",)
+_SIZING = ("filters", "selection", "layers", "depth", "width", "features")
 
 
 def quiet_study(**options: Any) -> optuna.Study:
@@ -68,20 +72,24 @@ class Dimensions:
 
 
 class FamilySampler:
-    def __init__(self, dimensions: Dimensions, method: str, seed: int) -> None:
-        self._dimensions, self._method = dimensions, method
+    def __init__(self, dimensions: Dimensions, shape: Shape, method: str, seed: int) -> None:
+        self._dimensions, self._shape, self._method = dimensions, shape, method
         self._random = random.Random(seed)
         self._grid = dimensions.grid()
         self._history: list[TrialRecord] = []
         self._studies: dict[float, tuple[optuna.Study, int]] = {}
-        self._penalties = itertools.cycle(SIZE_PENALTIES)
+        self._shares = itertools.cycle(SIZE_SHARES)
+        self._best: TrialRecord | None = None
         self._guesses = iter(dimensions.space.first_guesses)
 
     def tell(self, record: TrialRecord) -> None:
         if record.validation_accuracy is not None and record.parameters:
             self._history.append(record)
-            for penalty, (study, _) in self._studies.items():
-                study.add_trial(self._as_optuna(record, penalty))
+            for cap, (study, _) in self._studies.items():
+                study.add_trial(self._as_optuna(record, cap))
+            if self._best is None or _objective(record, math.inf) < _objective(self._best, math.inf):
+                self._best = record
+                self._studies = {cap: entry for cap, entry in self._studies.items() if cap == math.inf}
 
     def proposals(self) -> Iterator[Candidate]:
         """Designs in order of preference, for the caller to take the first that is new and affordable.
@@ -91,12 +99,28 @@ class FamilySampler:
         if self._method == "tpe":
             for guess in self._guesses:
                 yield self._random_design(self._dimensions.indices(guess))
-            study = self._study(next(self._penalties))
-            yield from (self._ask(study) for _ in range(_TPE_ATTEMPTS))
+            cap = next(self._shares) * ((self._best and self._best.parameters) or math.inf)
+            study = self._study(cap)
+            asked = (self._ask(study) for _ in range(_TPE_ATTEMPTS))
+            drawn = (self._random_design({}) for _ in range(_RANDOM_ATTEMPTS // 10 if cap < math.inf else 0))
+            for candidate in itertools.chain(asked, drawn):
+                yield from self._shrunk(candidate, cap)
         if self._method != "grid":
             yield from (self._random_design({}) for _ in range(_RANDOM_ATTEMPTS))
         if self._method == "grid" or math.prod(map(len, self._dimensions.choices.values())) <= _SMALL_SPACE:
             yield from self._grid
+
+    def _shrunk(self, candidate: Candidate, cap: float) -> Iterator[Candidate]:
+        """The design, cut down until it is within the cap, if it can be. Size that a fit decides is let pass."""
+        indices = self._dimensions.indices(candidate.options)
+        with suppress(InputError):  # An impossible design.
+            while cap < math.inf and (candidate.count_parameters(self._shape) or 0) > cap:
+                if not (reducible := [name for name in _SIZING if indices.get(name)]):
+                    return
+                # Features last: they are what a small model can least do without.
+                indices[reducible[0]] -= 1
+                candidate = self._random_design(indices)
+            yield candidate
 
     def _random_design(self, fixed: dict[str, int]) -> Candidate:
         choices = self._dimensions.choices
@@ -112,24 +136,24 @@ class FamilySampler:
             return trial.suggest_categorical(name, range(count))
 
         candidate = self._dimensions.draw(pick)
-        study.tell(trial, state=TrialState.FAIL)  # Results come through `tell`, to every penalty's study.
+        study.tell(trial, state=TrialState.FAIL)  # Results come through `tell`, to every cap's study.
         return candidate
 
-    def _study(self, penalty: float) -> optuna.Study:
+    def _study(self, cap: float) -> optuna.Study:
         """Rebuilt now and then from the best and the latest trials, which keeps the cost of a draw flat."""
-        study, built_at = self._studies.get(penalty, (None, 0))
+        study, built_at = self._studies.get(cap, (None, 0))
         if study is None or len(self._history) - built_at >= _HISTORY // 2:
-            best = sorted(self._history, key=lambda record: _objective(record, penalty))[: _HISTORY // 4]
+            best = sorted(self._history, key=lambda record: _objective(record, cap))[: _HISTORY // 4]
             kept = {record.trial: record for record in (*best, *self._history[-_HISTORY:])}
             seed = self._random.randrange(2**31)
             study = quiet_study(sampler=optuna.samplers.TPESampler(n_startup_trials=6, seed=seed))
-            study.add_trials(self._as_optuna(kept[number], penalty) for number in sorted(kept))
-            self._studies[penalty] = study, len(self._history)
+            study.add_trials(self._as_optuna(kept[number], cap) for number in sorted(kept))
+            self._studies[cap] = study, len(self._history)
         return study
 
-    def _as_optuna(self, record: TrialRecord, penalty: float) -> optuna.trial.FrozenTrial:
+    def _as_optuna(self, record: TrialRecord, cap: float) -> optuna.trial.FrozenTrial:
         indices = self._dimensions.indices(record.options)
-        value, pruned = _objective(record, penalty), record.status == "pruned"
+        value, pruned = _objective(record, cap), record.status == "pruned"
         return optuna.trial.create_trial(
             state=TrialState.PRUNED if pruned else TrialState.COMPLETE,
             value=None if pruned else value,
@@ -139,6 +163,7 @@ class FamilySampler:
         )
 
 
-def _objective(record: TrialRecord, penalty: float) -> float:
+def _objective(record: TrialRecord, cap: float) -> float:
     # The offset keeps a perfect score finite.
-    return math.log(1.01 - (record.validation_accuracy or 0)) + penalty * math.log(record.parameters or 1)
+    oversize = max(1, (record.parameters or 1) / cap)
+    return math.log(1.01 - (record.validation_accuracy or 0)) + _OVERSIZE_PENALTY * math.log(oversize)

@@ -142,9 +142,10 @@ def test_asha_compares_within_family_and_size_and_remembers_earlier_drivers():
         for number in range(4)
     ]
     asha = BandedASHA(earlier, prune=True)
-    assert asha.judge("weak", "qnn", 480, 20, 0.7) == asha.STOP
-    assert asha.judge("strong", "qnn", 480, 20, 0.91) == asha.CONTINUE
-    assert asha.judge("strong", "qnn", 480, 40, 0.92) == asha.STOP
+    assert asha.judge("weak", "qnn", 520, 20, 0.7) == asha.STOP
+    assert asha.judge("strong", "qnn", 520, 20, 0.91) == asha.CONTINUE
+    assert asha.judge("strong", "qnn", 520, 40, 0.92) == asha.STOP
+    assert asha.judge("smallest of its band", "qnn", 250, 20, 0.75) == asha.CONTINUE
     assert asha.judge("small", "qnn", 20, 20, 0.7) == asha.CONTINUE
     assert asha.judge("other", "mlp", 480, 20, 0.7) == asha.CONTINUE
 
@@ -174,3 +175,11 @@ def test_presets_can_search_a_small_cross_validated_table(preset):
     plan = Plan(experiment.search, experiment.finalists, Shape(100, 25, 4, 3), 5, 0)
     plan.check()
     assert plan.propose().candidate.family == "qnn"
+
+
+def test_tpe_keeps_drawing_small_designs_though_large_ones_score_better():
+    records = play(
+        make_plan(trials=30, families="mlp"), lambda candidate: 1 - 1 / (candidate.count_parameters(SHAPE) or 2)
+    )
+    sizes = [each.parameters for each in records if each.origin == "sampled"]
+    assert sum(size <= max(sizes) / 5 for size in sizes[-12:]) >= 4
