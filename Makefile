@@ -19,7 +19,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 
-# The peers get an environment of their own. Run this on an idle machine: it takes about an hour and a half.
+# The peers get an environment of their own. Run this on an idle machine: most of the time goes to the slow peers.
 bench: .venv-bench/.ready
 	rm -rf .venv-bench/runs
 	$(BENCH) benchmarks/commands.py .venv-bench/runs
