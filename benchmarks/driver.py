@@ -64,7 +64,7 @@ def scale(folder):
 
     def note(event):
         if event.stage == "search" and event.total:
-            cpu_at.setdefault(int(event.message.split()[0]), time.process_time())
+            cpu_at.setdefault(int(event.message.split()[0].replace(",", "")), time.process_time())
 
     tiny = {"steps": 10, "features": [2, 3, 4, 5, 6]}
     search = {"trials": MANY_TRIALS, "families": ["qnn", "mlp"], "mlp": tiny, "qnn": tiny | {"layers": [1, 2, 3]}}
