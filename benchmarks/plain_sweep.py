@@ -11,6 +11,9 @@ import tempfile
 import time
 
 import numpy as np
+from qiskit.circuit import ParameterVector
+from qiskit.quantum_info import SparsePauliOp
+from qiskit_aer import AerSimulator
 from qtilt.cluster import connect
 from qtilt.cluster.embedded import environment
 from qtilt.qnn import Design
@@ -19,18 +22,14 @@ from qtilt.search.data import FeatureSelector, balanced_subsample, load_table_da
 from qtilt.search.fitting import trial_folds
 from ray import tune
 from ray.tune.search.optuna import OptunaSearch
+from scipy.optimize import minimize
+from sklearn.linear_model import LogisticRegression
 from timing import duration, print_table, ratio
 
 TRAINING_ROWS, VALIDATION_ROWS, STEPS = 128, 2000, 150
 
 
 def plain_trial(config, fold):
-    from qiskit.circuit import ParameterVector
-    from qiskit.quantum_info import SparsePauliOp
-    from qiskit_aer import AerSimulator
-    from scipy.optimize import minimize
-    from sklearn.linear_model import LogisticRegression
-
     design = Design(config["features"], ansatz=config["ansatz"], layers=config["layers"])
     inputs, weights = ParameterVector("x", design.features), ParameterVector("w", design.num_weights)
     circuit, qubits = design.to_qiskit(inputs, weights), design.num_qubits

@@ -1,5 +1,6 @@
 """The plan on Ray Tune."""
 
+import importlib
 import logging
 import time
 import traceback
@@ -45,7 +46,12 @@ def run_sweep(
     """Run trials until the plan is finished, adding each to the log."""
     shared = ray.put((folds, settings, seed))
 
+    # Each trial has a thread of its own, and Qiskit crashes once the thread that first imported it has ended.
+    # A module in the function's closure is imported as the worker unpacks it, on its main thread.
+    aer = importlib.import_module("qiskit_aer") if settings.engine == "aer" else None
+
     def trial(config: Config) -> None:
+        assert aer or settings.engine != "aer"
         _run_trial(config, *ray.get(shared))
 
     searcher = _PlanSearcher(plan, cluster)
