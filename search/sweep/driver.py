@@ -5,6 +5,7 @@ import logging
 import time
 import traceback
 from collections import Counter, deque
+from contextlib import suppress
 from typing import Any
 
 import ray
@@ -34,6 +35,18 @@ _NODE_CHECK_SECONDS = 2.0
 _log = logging.getLogger("ray.tune")
 
 
+class _AerPreload:
+    """Imports Aer where it is unpacked. Each trial has a new thread, and Qiskit crashes once its importer has ended."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _import_aer, ()
+
+
+def _import_aer() -> None:
+    with suppress(Exception):  # The trials that need it meet the error again, and record it.
+        importlib.import_module("qiskit_aer")
+
+
 def run_sweep(
     plan: Plan,
     log: TrialLog,
@@ -46,12 +59,10 @@ def run_sweep(
     """Run trials until the plan is finished, adding each to the log."""
     shared = ray.put((folds, settings, seed))
 
-    # Each trial has a thread of its own, and Qiskit crashes once the thread that first imported it has ended.
-    # A module in the function's closure is imported as the worker unpacks it, on its main thread.
-    aer = importlib.import_module("qiskit_aer") if settings.engine == "aer" else None
+    preload = _AerPreload() if settings.engine == "aer" else None
 
     def trial(config: Config) -> None:
-        assert aer or settings.engine != "aer"
+        _ = preload  # Puts it in the closure, which a worker unpacks on its main thread.
         _run_trial(config, *ray.get(shared))
 
     searcher = _PlanSearcher(plan, cluster)
