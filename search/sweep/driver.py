@@ -42,9 +42,10 @@ class _AerPreload:
         return _import_aer, ()
 
 
-def _import_aer() -> None:
+def _import_aer() -> _AerPreload:
     with suppress(Exception):  # The trials that need it meet the error again, and record it.
         importlib.import_module("qiskit_aer")
+    return _AerPreload()  # Tune unpacks the trial on the driver and packs it again.
 
 
 def run_sweep(
